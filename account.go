@@ -1,0 +1,132 @@
+package retry
+
+import "time"
+
+const (
+	// A throttled retry costs little: refusing it was cheap for the server.
+	throttledCost = 0.2
+	// A waiting call looks again after no less than this.
+	minLook = 50 * time.Millisecond
+	// A last attempt stops waiting for an answer when no other call has failed
+	// for this long, since then nobody else is there to get one.
+	aloneAfter = time.Second
+)
+
+// An account is one call's dealings with its budget, which may be nil.
+type account struct {
+	budget   *Budget
+	paid     float64 // for the coming or running attempt
+	answers  uint64  // the budget's count at this call's latest failure
+	sent     bool    // the attempt that was paid for has begun
+	retrying bool    // the budget counts this call as retrying
+}
+
+func (a *account) answered() {
+	a.budget.answered(a.paid)
+	a.paid = 0
+}
+
+func (a *account) failed() {
+	if a.budget != nil {
+		a.answers = a.budget.failed(!a.retrying)
+		a.paid, a.retrying = 0, true
+	}
+}
+
+func (a *account) close() {
+	if !a.retrying {
+		return
+	}
+	if a.sent {
+		a.paid = 0
+	}
+	a.budget.leave(a.paid)
+	a.paid, a.retrying = 0, false
+}
+
+// pay takes the tokens for a retry, and waits for them if it may. It returns
+// false and no reason if it waited in vain.
+func (c *call) pay() (paid bool, reason error) {
+	a := &c.account
+	if a.budget == nil || c.last.class.answers() {
+		return true, nil
+	}
+	cost := 1.0
+	if c.last.class == ClassThrottled {
+		cost = throttledCost
+	} else if c.attemptsLeft() == 1 && c.attempts > 1 && c.skipped == 0 && c.p.defaultSchedule() {
+		if reason := c.awaitAnswer(); reason != nil {
+			return false, reason
+		}
+	}
+	if paid, _ = a.budget.take(cost); !paid {
+		paid, reason = c.awaitTokens(cost)
+	}
+	if paid {
+		a.paid, a.sent = cost, false
+	}
+	return paid, reason
+}
+
+// awaitAnswer holds back a last attempt while the dependency is silent. With
+// little traffic the bucket never runs dry, and a call would otherwise spend
+// all its attempts in the first 300 ms of a failover.
+func (c *call) awaitAnswer() error {
+	b := c.account.budget
+	left, _ := c.timeLeft()
+	for limit := min(b.maxWait, left/2); limit > 0; {
+		silent, sinceFailure := b.silence(c.account.answers)
+		if !silent || sinceFailure >= aloneAfter {
+			break
+		}
+		look := min(limit, between(minLook, 4*minLook))
+		if reason := c.sleep(look); reason != nil {
+			return reason
+		}
+		limit -= look
+	}
+	return nil
+}
+
+// awaitTokens waits for the bucket to refill. Waiting calls poll, so that the
+// budget needs no channel or timer of its own. The longer the bucket has been
+// dry the more calls are waiting, and the less often each looks: that spreads
+// their return over about as long as the failure lasted.
+func (c *call) awaitTokens(cost float64) (paid bool, reason error) {
+	b := c.account.budget
+	counted := c.p.attemptLimit() != unlimited
+	limit := b.queue(c.attemptsLeft() >= defaultAttempts)
+	switch {
+	case limit > 0:
+		defer b.dequeue()
+	case counted:
+		return false, ErrBudgetExhausted
+	}
+	if !counted {
+		limit = max(limit, quietPerToken)
+	}
+
+	// Under a time limit, keep a tenth of what is left for the attempt.
+	left, timeUp := c.timeLeft()
+	if usable := left - left/10; usable <= limit {
+		limit, reason = usable, timeUp
+		if counted {
+			reason = ErrBudgetExhausted
+		}
+	}
+	longestLook := max(minLook, min(b.maxWait, left/4))
+	for {
+		ok, dry := b.take(cost)
+		if ok {
+			return true, nil
+		}
+		if limit <= 0 {
+			return false, reason
+		}
+		look := min(limit, EqualJitter.spread(min(max(dry, minLook), longestLook)))
+		if err := c.sleep(look); err != nil {
+			return false, err
+		}
+		limit -= look
+	}
+}

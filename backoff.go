@@ -1,0 +1,141 @@
+package retry
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+)
+
+// A Backoff is a schedule of waits between attempts, for [WithBackoff]. It
+// holds no state, so policies and calls can share one.
+type Backoff struct {
+	shape     shape
+	base, max time.Duration
+	factor    float64
+	source    func() backoff.BackOff
+}
+
+type shape uint8
+
+const (
+	exponential shape = iota + 1
+	constant
+	external
+)
+
+var defaultBackoff = Exponential(100*time.Millisecond, 2, 10*time.Second)
+
+// throttleFactor is how much longer the default schedule waits after a
+// throttle. Quotas refill by the second, so a retry within 100 ms is wasted.
+const throttleFactor = 10
+
+// Exponential waits base before the first retry and factor times as long before
+// each further one, up to max. The policy's [Jitter] then shortens each wait.
+// base must be positive and at most max, and factor at least 1.
+func Exponential(base time.Duration, factor float64, max time.Duration) Backoff {
+	return Backoff{shape: exponential, base: base, factor: factor, max: max}
+}
+
+// Constant waits d before each retry. The policy's [Jitter] shortens each wait,
+// so add [NoJitter] for a fixed interval. Constant(0) retries without waiting.
+func Constant(d time.Duration) Backoff {
+	return Backoff{shape: constant, base: d, factor: 1, max: d}
+}
+
+// FromBackOff takes its waits from a schedule of github.com/cenkalti/backoff/v4.
+// Those hold state, so each call that fails gets its own from factory.
+//
+// The waits get no second jitter, and the default of three attempts does not
+// apply. [backoff.Stop] ends the call with [ErrMaxAttempts].
+func FromBackOff(factory func() backoff.BackOff) Backoff {
+	return Backoff{shape: external, source: factory}
+}
+
+// String returns b in the form of the call that made it.
+func (b Backoff) String() string {
+	switch b.shape {
+	case exponential:
+		return fmt.Sprintf("Exponential(%v, %v, %v)", b.base, b.factor, b.max)
+	case constant:
+		return fmt.Sprintf("Constant(%v)", b.base)
+	case external:
+		return "FromBackOff(...)"
+	}
+	return "Backoff{}"
+}
+
+func (b Backoff) validate() error {
+	switch {
+	case b.shape == 0:
+		return errors.New("use Exponential, Constant or FromBackOff")
+	case b.shape == external && b.source == nil:
+		return errors.New("the factory is nil")
+	case b.shape == constant && b.base < 0:
+		return errors.New("the wait must not be negative")
+	case b.shape != exponential:
+		return nil
+	case b.base <= 0:
+		return errors.New("the base must be positive; Constant(0) retries without waiting")
+	case !(b.factor >= 1) || math.IsInf(b.factor, 1):
+		return errors.New("the factor must be a finite number of at least 1")
+	case b.base > b.max:
+		return errors.New("the base must not exceed the maximum")
+	}
+	return nil
+}
+
+// ceiling returns the nth wait, from 1, before jitter.
+func (b Backoff) ceiling(n int) time.Duration {
+	if n <= 1 || b.factor == 1 {
+		return b.base
+	}
+	return min(b.max, toDuration(float64(b.base)*math.Pow(b.factor, float64(n-1))))
+}
+
+// A schedule is one call's place in its policy's Backoff.
+type schedule struct {
+	n      int
+	prev   time.Duration
+	source backoff.BackOff
+}
+
+// next returns the wait after a failure of the given class, or false if the
+// schedule has ended.
+func (s *schedule) next(p *Policy, class Class) (time.Duration, bool) {
+	s.n++
+	b := p.backoffAfter(class)
+	switch {
+	case b.shape == external:
+		return s.nextFrom(b.source)
+	case p.jitter == DecorrelatedJitter:
+		s.prev = decorrelate(b, s.prev)
+		return s.prev, true
+	}
+	return p.jitter.spread(b.ceiling(s.n)), true
+}
+
+func (s *schedule) nextFrom(factory func() backoff.BackOff) (time.Duration, bool) {
+	if s.source == nil {
+		if s.source = factory(); s.source == nil {
+			return 0, false
+		}
+		s.source.Reset()
+	}
+	d := s.source.NextBackOff()
+	return max(d, 0), d != backoff.Stop
+}
+
+// backoffAfter returns the schedule that applies after a failure of a class.
+func (p *Policy) backoffAfter(class Class) Backoff {
+	if p.backoff.shape != 0 {
+		return p.backoff
+	}
+	b := defaultBackoff
+	if class == ClassThrottled {
+		b.base *= throttleFactor
+	}
+	return b
+}

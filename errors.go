@@ -1,0 +1,113 @@
+package retry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The reasons for which a call gives up. Test for them with [errors.Is].
+var (
+	// ErrMaxAttempts means that the call used all its attempts.
+	ErrMaxAttempts = errors.New("attempt limit reached")
+	// ErrMaxElapsed means that the next attempt would have begun after the cap
+	// of [WithMaxElapsed].
+	ErrMaxElapsed = errors.New("time limit leaves no room for another attempt")
+	// ErrDeadline means that the next attempt would have begun after the
+	// context's deadline, so the call did not wait for it.
+	ErrDeadline = errors.New("deadline leaves no room for another attempt")
+	// ErrBudgetExhausted means that this client's [Budget] held the retry back,
+	// because too many recent retries failed.
+	ErrBudgetExhausted = errors.New("this client's own retry budget is exhausted")
+	// ErrWaitTooLong means that the server asked for a wait beyond
+	// [WithMaxServerWait]. [Error.Wait] holds it.
+	ErrWaitTooLong = errors.New("server asked for too long a wait")
+	// ErrOutcomeUnknown means that the operation may have taken effect and was
+	// not repeated. It matches alongside any other reason, and stops every
+	// enclosing call. An operation may wrap it to the same effect.
+	ErrOutcomeUnknown = errors.New("outcome unknown, the operation may have taken effect")
+)
+
+// An Error says why a call gave up on a failure that was not permanent.
+// [errors.Is] and [errors.As] find the reason, the last error, and the cause of
+// a context that ended.
+type Error struct {
+	// Reason is one of this package's sentinels, or the context's error.
+	Reason error
+	// Attempts counts the attempts made, those of lower layers included.
+	Attempts int
+	// Err is the last attempt's error, or nil if no attempt was made.
+	Err error
+	// Wait is how long the server last asked to be left alone, or 0.
+	Wait time.Duration
+
+	policy  string
+	cause   error
+	unknown bool
+}
+
+var oneLine = strings.NewReplacer("\r\n", "; ", "\n", "; ", "\r", "; ")
+
+// Error returns one line with the policy's name, the reason and the last error.
+func (e *Error) Error() string {
+	var b strings.Builder
+	b.WriteString(strings.TrimSpace("retry " + e.policy))
+	switch e.Attempts {
+	case 0:
+		b.WriteString(": no attempt made")
+	case 1:
+		b.WriteString(": gave up after 1 attempt")
+	default:
+		fmt.Fprintf(&b, ": gave up after %d attempts", e.Attempts)
+	}
+	// A lower layer's text is kept whole, so say only what it does not.
+	var why []string
+	for _, err := range e.reasons() {
+		if err != ErrOutcomeUnknown || !errors.Is(e.Err, err) {
+			why = append(why, err.Error())
+		}
+	}
+	if e.Wait > 0 {
+		why = append(why, fmt.Sprintf("retry after %v", e.Wait))
+	}
+	if len(why) > 0 {
+		fmt.Fprintf(&b, " (%s)", strings.Join(why, "; "))
+	}
+	if e.Err != nil {
+		fmt.Fprintf(&b, ": %v", e.Err)
+	}
+	return oneLine.Replace(b.String())
+}
+
+// Unwrap returns the last error and the reasons for giving up.
+func (e *Error) Unwrap() []error {
+	if e.Err == nil {
+		return e.reasons()
+	}
+	return slices.Insert(e.reasons(), 0, e.Err)
+}
+
+// Timeout reports whether the call or its last attempt ran out of time. It keeps
+// [os.IsTimeout] and [net.Error] working, which do not look into wrapped errors.
+func (e *Error) Timeout() bool {
+	var last interface{ Timeout() bool }
+	return e.Reason == ErrDeadline || e.Reason == context.DeadlineExceeded ||
+		e.Reason != context.Canceled && errors.As(e.Err, &last) && last.Timeout()
+}
+
+func (e *Error) reasons() []error {
+	reasons := make([]error, 0, 4)
+	if e.Reason != nil {
+		reasons = append(reasons, e.Reason)
+	}
+	if e.cause != nil && e.cause != e.Reason {
+		reasons = append(reasons, e.cause)
+	}
+	if e.unknown && e.Reason != ErrOutcomeUnknown {
+		reasons = append(reasons, ErrOutcomeUnknown)
+	}
+	return reasons
+}

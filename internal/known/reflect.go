@@ -1,0 +1,109 @@
+package known
+
+import (
+	"math"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// byReflection recognises errors that have no method whose signature can be
+// written without importing their package. Types are matched by name and the
+// end of their import path, so that forks and vendored copies count.
+func byReflection(err error) Fact {
+	v := reflect.Indirect(reflect.ValueOf(err))
+	if !v.IsValid() {
+		return Fact{}
+	}
+	name := v.Type().Name()
+	from := func(suffix string) bool { return strings.HasSuffix(v.Type().PkgPath(), suffix) }
+	switch {
+	case name == "MySQLError":
+		if number := field(v, "Number"); number.CanUint() {
+			return mysqlNumber(number.Uint())
+		}
+	case name == "Error" && from("/go-sqlite3"):
+		if code, extended := field(v, "Code"), field(v, "ExtendedCode"); code.CanInt() && extended.CanInt() {
+			return sqliteCode(max(code.Int(), extended.Int()))
+		}
+	case name == "Error" && (from("/sqlite") || from("/go-sqlite")):
+		if e, ok := err.(interface{ Code() int }); ok {
+			return sqliteCode(int64(e.Code()))
+		}
+	case name == "MaxAttemptsError" && from("/aws/retry"):
+		if attempts := field(v, "Attempt"); attempts.CanInt() {
+			return Fact{Attempts: int(attempts.Int())}
+		}
+	case name == "QuotaExceededError" && from("/aws/ratelimit"):
+		return Fact{Refused: true}
+	case (name == "InvalidParamsError" || name == "SerializationError") && from("/smithy-go"),
+		name == "ParseConfigError" && from("/pgconn"),
+		name == "ScanArgError" && from("/pgx/v5"):
+		return permanent
+	case strings.HasSuffix(name, "StreamError") && field(v, "StreamID").IsValid(),
+		strings.HasSuffix(name, "GoAwayError") && field(v, "LastStreamID").IsValid(): // HTTP/2
+		return broken
+	}
+	return grpcStatus(err)
+}
+
+// grpcStatus reads err.GRPCStatus(). Method names are constants at each call of
+// MethodByName; a variable would make the linker keep every method in the program.
+func grpcStatus(err error) Fact {
+	status := get(reflect.ValueOf(err).MethodByName("GRPCStatus"))
+	if status.Kind() != reflect.Pointer || status.IsNil() {
+		return Fact{}
+	}
+	code, details := get(status.MethodByName("Code")), get(status.MethodByName("Details"))
+	if !code.CanUint() || details.Kind() != reflect.Slice {
+		return Fact{}
+	}
+	for _, detail := range details.Seq2() {
+		if detail.Kind() != reflect.Interface || detail.IsNil() {
+			continue
+		}
+		if delay := get(detail.Elem().MethodByName("GetRetryDelay")); delay.IsValid() {
+			if d, ok := reflect.TypeAssert[interface{ AsDuration() time.Duration }](delay); ok {
+				return grpcCode(code.Uint(), d.AsDuration(), true)
+			}
+		}
+	}
+	return grpcCode(code.Uint(), 0, false)
+}
+
+// awsRetryAfter reads X-Amz-Retry-After, in milliseconds, from the response in
+// an error of the AWS SDK.
+func awsRetryAfter(err error) time.Duration {
+	header := field(get(reflect.ValueOf(err).MethodByName("HTTPResponse")), "Header")
+	if !header.IsValid() {
+		return 0
+	}
+	h, ok := reflect.TypeAssert[interface{ Get(string) string }](header)
+	if !ok {
+		return 0
+	}
+	ms, _ := strconv.ParseUint(h.Get("X-Amz-Retry-After"), 10, 64)
+	return time.Duration(min(ms, math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
+}
+
+// get calls a getter. It returns the zero Value for any other method, or none.
+func get(method reflect.Value) reflect.Value {
+	if !method.IsValid() || method.Type().NumIn() != 0 || method.Type().NumOut() != 1 {
+		return reflect.Value{}
+	}
+	return method.Call(nil)[0]
+}
+
+// field returns a field of a struct or a pointer to one, or the zero Value.
+func field(v reflect.Value, name string) reflect.Value {
+	if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
+		return reflect.Value{}
+	}
+	f, ok := v.Type().FieldByName(name)
+	if !ok {
+		return reflect.Value{}
+	}
+	v, _ = v.FieldByIndexErr(f.Index) // the zero Value behind a nil embedded pointer
+	return v
+}

@@ -1,0 +1,101 @@
+package known
+
+import (
+	"strings"
+	"time"
+)
+
+// byMethod recognises errors that describe themselves through a method.
+func byMethod(err error) Fact {
+	switch e := err.(type) {
+	case interface{ SQLState() string }:
+		return sqlState(e.SQLState())
+	case interface{ RedisError() }:
+		return redisReply(err.Error())
+	case interface{ HTTPStatusCode() int }:
+		f := HTTPStatus(e.HTTPStatusCode(), retryAfter(err))
+		f.vague = true // AWS sends some throttles as a 400 with a code inside
+		return f
+	case interface{ RetryableError() bool }:
+		if e.RetryableError() {
+			return transient
+		}
+		return permanent
+	case interface{ ErrorCode() string }:
+		return awsCode(e.ErrorCode())
+	case interface{ ConnectionError() bool }:
+		if e.ConnectionError() { // true for a bad certificate too
+			return broken
+		}
+	}
+	return Fact{}
+}
+
+func retryAfter(err error) time.Duration {
+	if e, ok := err.(interface{ RetryAfter() time.Duration }); ok {
+		return e.RetryAfter()
+	}
+	return awsRetryAfter(err)
+}
+
+// HTTPStatus classifies a response by its status and the wait that it asked for.
+func HTTPStatus(code int, wait time.Duration) Fact {
+	switch {
+	case code < 400:
+		return Fact{}
+	case code == 429, code == 529, wait > 0 && (code == 503 || code == 413):
+		return Fact{Kind: Throttled, Wait: wait}
+	case code == 408, code == 425, code == 500, code == 502, code == 503, code == 504:
+		return Fact{Kind: Transient, Wait: wait}
+	}
+	return permanent
+}
+
+func awsCode(code string) Fact {
+	switch code {
+	case "Throttling", "ThrottlingException", "ThrottledException", "RequestThrottled", "RequestThrottledException",
+		"TooManyRequestsException", "ProvisionedThroughputExceededException", "TransactionInProgressException",
+		"RequestLimitExceeded", "BandwidthLimitExceeded", "LimitExceededException", "SlowDown",
+		"PriorRequestNotComplete", "EC2ThrottledException":
+		return throttled
+	case "RequestTimeout", "RequestTimeoutException":
+		return transient
+	}
+	return Fact{}
+}
+
+func redisReply(text string) Fact {
+	word, _, _ := strings.Cut(text, " ")
+	switch word {
+	case "LOADING", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "NOREPLICAS":
+		return transient
+	}
+	switch {
+	case text == "redis: transaction failed":
+		return conflict
+	case strings.HasPrefix(text, "ERR max number of clients"):
+		return throttled
+	case strings.Contains(text, "-READONLY You can't write"): // from within a script
+		return transient
+	}
+	return permanent
+}
+
+// grpcCode classifies a gRPC status by its code and the wait in its RetryInfo.
+func grpcCode(code uint64, wait time.Duration, hinted bool) Fact {
+	const ok, canceled, deadlineExceeded, resourceExhausted, aborted, unavailable = 0, 1, 4, 8, 10, 14
+	switch {
+	case code == ok:
+		return Fact{}
+	case code == canceled:
+		return interrupted
+	case code == aborted:
+		return Fact{Kind: Conflict, Wait: wait}
+	case hinted && (code == resourceExhausted || code == unavailable):
+		// Without a hint, ResourceExhausted may mean that a message is too large.
+		return Fact{Kind: Throttled, Wait: wait}
+	case code == unavailable, code == deadlineExceeded:
+		return Fact{Kind: Transient, Wait: wait}
+	}
+	return permanent
+}

@@ -1,0 +1,59 @@
+package known
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+)
+
+// The types behind errors.New and fmt.Errorf. They hold their text ready, and
+// the text is all that tells one from another.
+var (
+	plainError   = reflect.TypeOf(errors.New(""))
+	wrappedError = reflect.TypeOf(fmt.Errorf("%w", errors.ErrUnsupported))
+)
+
+// byText recognises sentinels, and messages that have no type of their own.
+func byText(text string) Fact {
+	switch text {
+	case "EOF", "unexpected EOF", // io
+		"driver: bad connection", "sql: connection is already closed", // database/sql
+		"conn closed",        // pgx
+		"invalid connection", // MySQL
+		"http: server closed idle connection":
+		return broken
+	case "sql: transaction has already been committed or rolled back":
+		return interrupted
+	case "file does not exist", "file already exists", "file already closed", "permission denied", "invalid argument", // io/fs
+		"unsupported operation",                                                                                  // errors
+		"too many rows in result set", "commit unexpectedly resulted in rollback", "tx is closed", "closed pool", // pgx
+		"pq: could not complete operation in a failed transaction",
+		"redis: client is closed":
+		return permanent
+	case "redis: connection pool timeout", "redis: connection pool exhausted":
+		return throttled
+	}
+	return byPrefix(text)
+}
+
+func byPrefix(text string) Fact {
+	starts := func(prefix string) bool { return strings.HasPrefix(text, prefix) }
+	switch {
+	case starts("sql: "), // no rows, a failed Scan, a wrong argument, a closed DB
+		starts("net/http: invalid "), starts("net/http: nil Context"), starts("unsupported protocol scheme "),
+		starts("http: no Host in request URL"), starts("http: nil Request."), starts("http: ContentLength="),
+		starts("http: server gave HTTP response to HTTPS client"), starts("stopped after 10 redirects"):
+		return permanent
+	case starts("http2: server sent GOAWAY"), starts("http2: client connection lost"),
+		starts("http2: Transport received Server's graceful shutdown GOAWAY"), starts("http2: Transport: cannot retry err"):
+		return broken
+	}
+	if rest, ok := strings.CutPrefix(text, "max retries exhausted: failed after "); ok { // gRPC's own retrier
+		count, _, _ := strings.Cut(rest, " ")
+		attempts, _ := strconv.Atoi(count)
+		return Fact{Attempts: attempts}
+	}
+	return Fact{}
+}

@@ -1,0 +1,39 @@
+package retry_test
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry"
+)
+
+func TestObservers(t *testing.T) {
+	virtual(t, "all get every event", func(t *testing.T) {
+		var a, b recorder
+		p := exactly(time.Second, retry.WithName("db"), retry.WithObserver(a.observe), retry.WithObserver(b.observe))
+		require.NoError(t, retry.Do(t.Context(), failing(errFlaky, nil).op, p))
+		assert.Equal(t, []retry.Event{
+			{Kind: retry.EventRetry, Policy: "db", Attempt: 1, Err: errFlaky, Class: retry.ClassTransient, Wait: time.Second, Budget: p.Budget()},
+			{Kind: retry.EventSuccess, Policy: "db", Attempt: 2, Budget: p.Budget()},
+		}, a.events)
+		assert.Equal(t, a.events, b.events)
+	})
+	virtual(t, "slog", func(t *testing.T) {
+		var out strings.Builder
+		logger := slog.New(slog.NewTextHandler(&out, nil))
+		p := exactly(time.Second, retry.WithName("db"), retry.WithMaxAttempts(2), retry.WithObserver(retry.SlogObserver(logger)))
+		_ = retry.Do(t.Context(), succeeding, p)
+		_ = retry.Do(t.Context(), failing(retry.Permanent(errFlaky)).op, p)
+		_ = retry.Do(t.Context(), failing(errFlaky).op, p)
+
+		lines := strings.Split(strings.TrimSpace(out.String()), "\n")
+		require.Len(t, lines, 2)
+		assert.Contains(t, lines[0], `level=INFO msg="retry: retrying" policy=db attempt=1 class=transient error=flaky wait=1s`)
+		assert.Contains(t, lines[1], `level=WARN msg="retry: gave up" policy=db attempt=2 class=transient error=flaky reason="attempt limit reached"`)
+	})
+}

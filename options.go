@@ -1,0 +1,142 @@
+package retry
+
+import (
+	"fmt"
+	"time"
+)
+
+// An Option is a setting for [New] and [Policy.With]. Of two options for the
+// same setting, the later wins; classifiers and observers add up.
+type Option func(*Policy) error
+
+// option returns an Option that calls set if valid, and otherwise fails with
+// the call that made it and the rule that it broke.
+func option[T any](name string, value T, valid bool, rule string, set func(*Policy)) Option {
+	if !valid {
+		return func(*Policy) error { return invalid(name, value, rule) }
+	}
+	return always(set)
+}
+
+func always(set func(*Policy)) Option {
+	return func(p *Policy) error {
+		set(p)
+		return nil
+	}
+}
+
+func invalid[T any](name string, value T, rule string) error {
+	return fmt.Errorf("retry: %s(%v): %s", name, value, rule)
+}
+
+const (
+	mustBePositive = "must be positive"
+	mustNotBeNil   = "must not be nil"
+)
+
+// WithName names the policy in errors, events, logs and metrics.
+func WithName(name string) Option {
+	return always(func(p *Policy) { p.name = name })
+}
+
+// WithMaxAttempts allows n attempts, the first included. n must be at least 1,
+// which means no retries.
+func WithMaxAttempts(n int) Option {
+	return option("WithMaxAttempts", n, n >= 1, "must be at least 1; for no limit use WithUnlimitedAttempts",
+		func(p *Policy) { p.maxAttempts = n })
+}
+
+// WithUnlimitedAttempts retries until success, a permanent error, or the end of
+// the context or the elapsed cap. The budget slows such a call and never ends it.
+func WithUnlimitedAttempts() Option { return WithMaxAttempts(unlimited) }
+
+// WithMaxElapsed starts no attempt later than d after the call began. It does
+// not interrupt a running attempt. Unless [WithMaxAttempts] is given too, time
+// is the only cap. d must be positive.
+func WithMaxElapsed(d time.Duration) Option {
+	return option("WithMaxElapsed", d, d > 0, mustBePositive, func(p *Policy) { p.maxElapsed = d })
+}
+
+// WithAttemptTimeout ends each attempt's context after d, and when the attempt
+// returns. An attempt that times out is a transient failure. d must be positive.
+func WithAttemptTimeout(d time.Duration) Option {
+	return option("WithAttemptTimeout", d, d > 0, mustBePositive, func(p *Policy) { p.attemptTimeout = d })
+}
+
+// WithoutAttemptTimeout removes the attempt timeout from a variant.
+func WithoutAttemptTimeout() Option {
+	return always(func(p *Policy) { p.attemptTimeout = 0 })
+}
+
+// WithMaxServerWait sets the longest wait that a server may ask for. A longer
+// one ends the call with [ErrWaitTooLong]. The default is a minute, and d must
+// be positive.
+func WithMaxServerWait(d time.Duration) Option {
+	return option("WithMaxServerWait", d, d > 0, mustBePositive, func(p *Policy) { p.maxServerWait = d })
+}
+
+// WithBackoff sets the schedule of waits, which is then followed for every
+// class of error. The default schedule adapts: it starts ten times as high
+// after a throttle, fits the number of rivals after a conflict, and holds a
+// last attempt back while the dependency is silent (see [Budget]).
+func WithBackoff(b Backoff) Option {
+	err := b.validate()
+	return option("WithBackoff", b, err == nil, fmt.Sprint(err), func(p *Policy) { p.backoff = b })
+}
+
+// WithJitter sets how waits are randomised. The default is [FullJitter].
+func WithJitter(j Jitter) Option {
+	return option("WithJitter", j, j <= NoJitter, "no such jitter", func(p *Policy) { p.jitter = j })
+}
+
+// WithClassifier adds a classifier for errors that have no marker. Classifiers
+// are asked in the order given, and before [Classify].
+func WithClassifier(c Classifier) Option {
+	return option("WithClassifier", "nil", c != nil, mustNotBeNil,
+		func(p *Policy) { p.classifiers = append(p.classifiers, c) })
+}
+
+// WithRetryIf lets retryable decide on every error that no marker or
+// [WithClassifier] has decided. False is permanent. True retries, as a throttle
+// or a conflict if [Classify] knows the error as one.
+func WithRetryIf(retryable func(error) bool) Option {
+	return option("WithRetryIf", "nil", retryable != nil, mustNotBeNil, func(p *Policy) { p.retryIf = retryable })
+}
+
+// WithUnknownErrorsPermanent fails at once on an error that nothing recognises.
+// By default it is retried, since the caller chose to wrap the call.
+func WithUnknownErrorsPermanent() Option {
+	return always(func(p *Policy) { p.unknownPermanent = true })
+}
+
+// WithAtMostOnce is for operations that must not take effect twice. It retries
+// only errors marked with [NoEffect]. Any other failure that is not permanent
+// ends the call in [ErrOutcomeUnknown].
+func WithAtMostOnce() Option {
+	return always(func(p *Policy) { p.atMostOnce = true })
+}
+
+// WithBudget draws on b, which other policies may share, in place of a budget
+// of the policy's own.
+func WithBudget(b *Budget) Option {
+	return option("WithBudget", "nil or zero", b != nil && b.size > 0, "must come from NewBudget; for none use WithoutBudget",
+		func(p *Policy) { p.budget, p.ownBudget = b, false })
+}
+
+// WithoutBudget sends every retry that the other settings allow, so an outage
+// multiplies the load by the number of attempts.
+func WithoutBudget() Option {
+	return always(func(p *Policy) { p.budget, p.ownBudget = nil, false })
+}
+
+// WithoutLayerCounting counts each attempt as one, however many a lower layer
+// made within it, so the two multiply. [ErrOutcomeUnknown] still ends the call.
+func WithoutLayerCounting() Option {
+	return always(func(p *Policy) { p.ownAttemptsOnly = true })
+}
+
+// WithObserver adds an observer. A policy has none by default and logs nothing.
+func WithObserver(o Observer) Option {
+	return option("WithObserver", "nil", o != nil, mustNotBeNil,
+		func(p *Policy) { p.observers = append(p.observers, o) })
+}

@@ -1,0 +1,139 @@
+package retry
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	defaultAttempts      = 3
+	defaultMaxServerWait = time.Minute
+	unlimited            = math.MaxInt
+)
+
+// A Policy says how calls to one dependency are retried, and remembers how that
+// dependency has fared. Make one for each dependency and share it: it is safe
+// for concurrent use, and its [Budget] works only if calls have it in common.
+//
+// Its settings never change. It keeps no goroutine, channel or timer between
+// calls, so it needs no closing and works across testing/synctest bubbles.
+// A nil or zero Policy means the defaults, with nothing shared between calls.
+type Policy struct {
+	made   bool // by New or With
+	direct bool // nothing has to happen before a first attempt
+
+	name           string
+	maxAttempts    int // 0 if not set
+	maxElapsed     time.Duration
+	attemptTimeout time.Duration
+	maxServerWait  time.Duration
+	backoff        Backoff // zero if not set
+	jitter         Jitter
+
+	classifiers      []Classifier
+	retryIf          func(error) bool
+	unknownPermanent bool
+	atMostOnce       bool
+	ownAttemptsOnly  bool
+	observers        []Observer
+
+	budget     *Budget // nil if there is none
+	ownBudget  bool    // the budget is the default one, not the user's
+	contention *contention
+}
+
+// nilPolicy needs no budget: one call alone cannot empty a full one.
+var nilPolicy = &Policy{made: true, direct: true, maxServerWait: defaultMaxServerWait}
+
+func (p *Policy) orDefault() *Policy {
+	if p == nil || !p.made {
+		return nilPolicy
+	}
+	return p
+}
+
+// New returns a policy with the given options, which may come in any order. The
+// error names each option that is invalid, with its value.
+//
+// The defaults are 3 attempts, Exponential(100ms, 2, 10s), [FullJitter], the
+// classifier [Classify], and a [Budget] of the policy's own.
+func New(opts ...Option) (*Policy, error) {
+	return nilPolicy.With(opts...)
+}
+
+// MustNew is like [New] but panics on an invalid option. It suits package-level
+// variables.
+func MustNew(opts ...Option) *Policy {
+	p, err := New(opts...)
+	if err != nil {
+		panic(err)
+	}
+	return p
+}
+
+// With returns a variant of p for other calls to the same dependency. It shares
+// p's budget, unless an option replaces it. Its classifiers are asked before
+// those of p, and its observers are told after those of p.
+func (p *Policy) With(opts ...Option) (*Policy, error) {
+	p = p.orDefault()
+	if p == nilPolicy {
+		p = p.Fork()
+	}
+	q := *p
+	q.classifiers, q.observers = nil, slices.Clip(p.observers)
+	var errs []error
+	for i, opt := range opts {
+		if opt == nil {
+			errs = append(errs, fmt.Errorf("retry: option %d is nil", i+1))
+		} else {
+			errs = append(errs, opt(&q))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	q.classifiers = append(q.classifiers, p.classifiers...)
+	q.direct = q.maxElapsed == 0 && q.attemptTimeout == 0 && len(q.observers) == 0
+	return &q, nil
+}
+
+// Fork returns a policy with the settings of p for another dependency, as a
+// transport needs for each host. It starts with a full budget and nothing
+// learned. What the user handed in, such as a budget through [WithBudget],
+// stays shared.
+func (p *Policy) Fork() *Policy {
+	p = p.orDefault()
+	q := *p
+	if p == nilPolicy || p.ownBudget {
+		q.budget, q.ownBudget = defaultBudget.fresh(), true
+	}
+	q.contention = new(contention)
+	return &q
+}
+
+// AttemptTimeout returns the limit set by [WithAttemptTimeout], or 0. An adapter
+// whose result outlives the attempt, as a response body does, reads it, runs
+// the timer itself, and calls [Do] with a variant made by [WithoutAttemptTimeout].
+func (p *Policy) AttemptTimeout() time.Duration { return p.orDefault().attemptTimeout }
+
+// Budget returns the budget that p draws on, or nil if it has none.
+func (p *Policy) Budget() *Budget { return p.orDefault().budget }
+
+// attemptLimit applies the default count only where the user set no other end.
+func (p *Policy) attemptLimit() int {
+	switch {
+	case p.maxAttempts > 0:
+		return p.maxAttempts
+	case p.maxElapsed > 0, p.backoff.shape == external:
+		return unlimited
+	}
+	return defaultAttempts
+}
+
+// defaultSchedule reports whether the user has left the waits to the library.
+func (p *Policy) defaultSchedule() bool {
+	return p.backoff.shape == 0 && p.jitter == FullJitter
+}
