@@ -1,0 +1,2 @@
+// Package bench measures this library beside its peers. Nothing imports it.
+package bench

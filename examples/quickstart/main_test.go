@@ -1,0 +1,16 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestQuickstart(t *testing.T) {
+	var out strings.Builder
+	run(t.Context(), &out)
+	assert.Contains(t, out.String(), "3 requests, error: <nil>")
+	assert.Contains(t, out.String(), "1 request, error: 403 Forbidden")
+	assert.Regexp(t, `200 calls:  2[01]\d requests`, out.String())
+}
