@@ -95,6 +95,16 @@ func (b Backoff) ceiling(n int) time.Duration {
 	return min(b.max, toDuration(float64(b.base)*math.Pow(b.factor, float64(n-1))))
 }
 
+// total returns the sum of the first n ceilings.
+func (b Backoff) total(n int) time.Duration {
+	base, top := float64(b.base), float64(b.max)
+	if b.factor <= 1 {
+		return toDuration(base * float64(n))
+	}
+	growing := min(float64(n), math.Ceil(math.Log(top/base)/math.Log(b.factor)))
+	return toDuration(math.Round(base*(math.Pow(b.factor, growing)-1)/(b.factor-1) + top*(float64(n)-growing)))
+}
+
 // A schedule is one call's place in its policy's Backoff.
 type schedule struct {
 	n      int

@@ -244,6 +244,21 @@ func (b *Budget) take(tokens float64) (ok bool, dry time.Duration) {
 	return false, now.Sub(b.dry)
 }
 
+// spare takes tokens for a hedge, if that leaves one for a retry.
+func (b *Budget) spare(tokens float64) bool {
+	if b == nil {
+		return true
+	}
+	b.lock()
+	defer b.mu.Unlock()
+	if b.tokens < tokens+1 {
+		return false
+	}
+	b.attend()
+	b.tokens -= tokens
+	return true
+}
+
 // silence reports whether the dependency has answered before, but not since
 // there were so many answers, and how long ago it last failed anyone.
 func (b *Budget) silence(answers uint64) (silent bool, sinceFailure time.Duration) {

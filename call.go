@@ -23,6 +23,9 @@ type call struct {
 	account  account
 	rival    rival
 	layer    layer
+
+	breakerDone func(error) // for the running attempt
+	connected   bool        // under Reconnect, the attempt has been counted as a success
 }
 
 func (c *call) begin() {
@@ -41,14 +44,25 @@ func (c *call) begin() {
 
 // end returns all that the call holds, however it ended.
 func (c *call) end() {
+	c.tellBreaker(errPanicked)
 	c.account.close()
 	c.rival.leave(c.p.contention)
 	c.layer.close()
 }
 
-// admit decides whether an attempt may start.
+// admit waits until an attempt may start. The breaker comes last, so that its
+// one trial is not held by a call that is still waiting.
 func (c *call) admit() error {
-	return c.ctx.Err()
+	if reason := c.ctx.Err(); reason != nil || !c.p.gated() {
+		return reason
+	}
+	if reason := c.awaitTurn(); reason != nil {
+		return reason
+	}
+	if reason := c.awaitLimiter(); reason != nil {
+		return reason
+	}
+	return c.askBreaker()
 }
 
 // attempt runs op once.
@@ -65,17 +79,43 @@ func (c *call) attempt(op func(context.Context) error) error {
 	if c.p.maxElapsed > 0 || c.rival.conflicts > 0 {
 		c.rival.startAttempt(c.p.contention)
 	}
-	c.account.sent = true
+	if c.p.pacer != nil {
+		c.clock.began = time.Now()
+	}
+	c.account.sent, c.clock.timedOut, c.connected = true, false, false
 	err := op(ctx)
-	c.clock.timedOut = err != nil && ctx.Err() != nil
+	if err != nil && c.p.attemptTimeout > 0 {
+		c.clock.timedOut = ctx.Err() != nil
+	}
 	return err
 }
 
 func (c *call) succeed() {
+	if c.connected {
+		return
+	}
 	c.attempts++
-	c.account.answered()
+	c.answered()
 	c.rival.win(c.p.contention)
 	c.observe(Event{Kind: EventSuccess})
+}
+
+// answered records an attempt that showed the dependency to be working.
+func (c *call) answered() {
+	c.account.answered()
+	c.tellBreaker(nil)
+	if k := c.pacer(); k != nil && !c.connected {
+		k.answered(c.clock.began)
+	}
+}
+
+// failed records an attempt that did not.
+func (c *call) failed() {
+	c.account.failed()
+	c.tellBreaker(c.last.err)
+	if k := c.pacer(); k != nil && !c.connected && c.ctx.Err() != context.Canceled {
+		k.failed(c.clock.began, c.last.class == ClassThrottled, c.clock.timedOut || isTimeout(c.last.err))
+	}
 }
 
 // classify judges the error of the latest attempt, and enters it in the books.
@@ -96,9 +136,9 @@ func (c *call) classify(err error) Class {
 	}
 
 	if v.class.answers() {
-		c.account.answered()
+		c.answered()
 	} else {
-		c.account.failed()
+		c.failed()
 	}
 	return v.class
 }

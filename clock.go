@@ -10,6 +10,7 @@ const forever = time.Duration(math.MaxInt64)
 // A callClock keeps the time of one call.
 type callClock struct {
 	start    time.Time     // set only under an elapsed cap
+	began    time.Time     // of the latest attempt; set only for a pacer
 	timer    *time.Timer   // made at the first wait
 	skipped  time.Duration // waits that were counted and not made
 	instant  bool          // the call is under retrytest, which skips waits

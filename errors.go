@@ -25,6 +25,11 @@ var (
 	// ErrWaitTooLong means that the server asked for a wait beyond
 	// [WithMaxServerWait]. [Error.Wait] holds it.
 	ErrWaitTooLong = errors.New("server asked for too long a wait")
+	// ErrBreakerOpen means that the breaker of [WithBreaker] refused an attempt.
+	ErrBreakerOpen = errors.New("circuit breaker refused the attempt")
+	// ErrShed means that [WithAdaptiveRate] or [WithLimiter] had no turn for an
+	// attempt in time, so it was not sent.
+	ErrShed = errors.New("shed by this client's own rate limit")
 	// ErrOutcomeUnknown means that the operation may have taken effect and was
 	// not repeated. It matches alongside any other reason, and stops every
 	// enclosing call. An operation may wrap it to the same effect.
@@ -93,9 +98,12 @@ func (e *Error) Unwrap() []error {
 // Timeout reports whether the call or its last attempt ran out of time. It keeps
 // [os.IsTimeout] and [net.Error] working, which do not look into wrapped errors.
 func (e *Error) Timeout() bool {
-	var last interface{ Timeout() bool }
-	return e.Reason == ErrDeadline || e.Reason == context.DeadlineExceeded ||
-		e.Reason != context.Canceled && errors.As(e.Err, &last) && last.Timeout()
+	return e.Reason == ErrDeadline || e.Reason == context.DeadlineExceeded || e.Reason != context.Canceled && isTimeout(e.Err)
+}
+
+func isTimeout(err error) bool {
+	var e interface{ Timeout() bool }
+	return errors.As(err, &e) && e.Timeout()
 }
 
 func (e *Error) reasons() []error {

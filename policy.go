@@ -43,6 +43,12 @@ type Policy struct {
 	budget     *Budget // nil if there is none
 	ownBudget  bool    // the budget is the default one, not the user's
 	contention *contention
+
+	hedgeAfter time.Duration
+	latency    *latency
+	pacer      *pacer
+	limiter    Limiter
+	breaker    Breaker
 }
 
 // nilPolicy needs no budget: one call alone cannot empty a full one.
@@ -96,21 +102,24 @@ func (p *Policy) With(opts ...Option) (*Policy, error) {
 		return nil, err
 	}
 	q.classifiers = append(q.classifiers, p.classifiers...)
-	q.direct = q.maxElapsed == 0 && q.attemptTimeout == 0 && len(q.observers) == 0
+	q.direct = q.maxElapsed == 0 && q.attemptTimeout == 0 && len(q.observers) == 0 && !q.gated()
 	return &q, nil
 }
 
 // Fork returns a policy with the settings of p for another dependency, as a
 // transport needs for each host. It starts with a full budget and nothing
-// learned. What the user handed in, such as a budget through [WithBudget],
-// stays shared.
+// learned. What the user handed in, such as a breaker or a budget through
+// [WithBudget], stays shared.
 func (p *Policy) Fork() *Policy {
 	p = p.orDefault()
 	q := *p
 	if p == nilPolicy || p.ownBudget {
 		q.budget, q.ownBudget = defaultBudget.fresh(), true
 	}
-	q.contention = new(contention)
+	q.contention, q.latency = new(contention), new(latency)
+	if p.pacer != nil {
+		q.pacer = new(pacer)
+	}
 	return &q
 }
 
@@ -132,6 +141,9 @@ func (p *Policy) attemptLimit() int {
 	}
 	return defaultAttempts
 }
+
+// gated reports whether attempts need leave to start.
+func (p *Policy) gated() bool { return p.pacer != nil || p.limiter != nil || p.breaker != nil }
 
 // defaultSchedule reports whether the user has left the waits to the library.
 func (p *Policy) defaultSchedule() bool {

@@ -1,0 +1,54 @@
+package retry
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	latencyWindow = 500 // samples kept
+	latencyBatch  = 25  // samples between two sorts
+	slowPercent   = 4
+)
+
+// latency tracks a high quantile of how long a policy's hedged calls take. A
+// nil one knows nothing.
+type latency struct {
+	threshold atomic.Int64
+
+	mu      sync.Mutex
+	samples []time.Duration // a ring
+	next    int
+	sorted  []time.Duration // scratch
+}
+
+// slow returns the time past which a call is slow, or 0 if that is not known.
+func (l *latency) slow() time.Duration {
+	if l == nil {
+		return 0
+	}
+	return time.Duration(l.threshold.Load())
+}
+
+func (l *latency) add(d time.Duration) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.samples) < latencyWindow {
+		l.samples = append(l.samples, d)
+	} else {
+		l.samples[l.next] = d
+	}
+	if l.next = (l.next + 1) % latencyWindow; l.next%latencyBatch != 0 {
+		return
+	}
+	l.sorted = append(l.sorted[:0], l.samples...)
+	slices.Sort(l.sorted)
+	quantile := l.sorted[len(l.sorted)*(100-slowPercent)/100-1]
+	// The margin spares a dependency whose calls all take the same time.
+	l.threshold.Store(int64(quantile + quantile/10))
+}

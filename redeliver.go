@@ -1,0 +1,77 @@
+package retry
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// maxReplay bounds the work of finding a wait in a schedule that holds state.
+const maxReplay = 1000
+
+// Redeliver decides what a queue consumer does with a message whose handler
+// failed with err on its attempt'th delivery, counted from 1. It returns how
+// long to delay the next delivery, or why the message should be dead-lettered:
+// err if that is permanent, and otherwise an [*Error]. For a nil err it returns
+// 0 and nil.
+//
+// Redeliver keeps no state and tells no observer. Each delivery is one attempt,
+// and an elapsed cap is compared with the sum of the scheduled waits.
+//
+// What is no fault of the message never dead-letters it, however many attempts
+// it has had: [context.Canceled], as at shutdown, [ErrBudgetExhausted],
+// [ErrBreakerOpen], [ErrShed], or a server's wait that is too long.
+// [ErrOutcomeUnknown] always does.
+func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLetter error) {
+	if err == nil {
+		return 0, nil
+	}
+	p, attempt = p.orDefault(), max(attempt, 1)
+	cancelled := errors.Is(err, context.Canceled)
+	v := p.judge(err, cancelled)
+	after, more := p.nthWait(attempt, v.class)
+	after = max(after, p.jitter.above(v.wait))
+
+	var reason error
+	switch {
+	case v.unknown:
+		reason = ErrOutcomeUnknown
+	case v.class == ClassPermanent && !v.unmarked && !cancelled:
+		return 0, err
+	case cancelled, v.refused, v.wait > p.maxServerWait, heldBack(err):
+	case v.class == ClassPermanent:
+		return 0, Permanent(err)
+	case attempt >= p.attemptLimit(), !more:
+		reason = ErrMaxAttempts
+	case p.maxElapsed > 0 && p.backoffAfter(v.class).total(attempt) >= p.maxElapsed:
+		reason = ErrMaxElapsed
+	}
+	if reason != nil {
+		return 0, &Error{Reason: reason, Attempts: attempt, Err: err, Wait: v.wait, policy: p.name}
+	}
+	return after, nil
+}
+
+// heldBack reports whether a call within the handler stopped short of its attempts.
+func heldBack(err error) bool {
+	return errors.Is(err, ErrBudgetExhausted) || errors.Is(err, ErrBreakerOpen) ||
+		errors.Is(err, ErrShed) || errors.Is(err, ErrWaitTooLong)
+}
+
+// nthWait draws the wait after the nth attempt without knowing those before it.
+// If the schedule has ended, it returns its last wait and false.
+func (p *Policy) nthWait(n int, class Class) (d time.Duration, ok bool) {
+	b := p.backoffAfter(class)
+	if b.shape != external && p.jitter != DecorrelatedJitter {
+		return p.jitter.spread(b.ceiling(n)), true
+	}
+	var s schedule
+	for range min(n, maxReplay) {
+		next, ok := s.next(p, class)
+		if !ok {
+			return d, false
+		}
+		d = next
+	}
+	return d, true
+}
