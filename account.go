@@ -94,15 +94,15 @@ func (c *call) awaitAnswer() error {
 // their return over about as long as the failure lasted.
 func (c *call) awaitTokens(cost float64) (paid bool, reason error) {
 	b := c.account.budget
-	counted := c.p.attemptLimit() != unlimited
+	refusable := c.p.maxAttempts != unlimited
 	limit := b.queue(c.attemptsLeft() >= defaultAttempts)
 	switch {
 	case limit > 0:
 		defer b.dequeue()
-	case counted:
+	case refusable:
 		return false, ErrBudgetExhausted
 	}
-	if !counted {
+	if !refusable {
 		limit = max(limit, quietPerToken)
 	}
 
@@ -110,7 +110,7 @@ func (c *call) awaitTokens(cost float64) (paid bool, reason error) {
 	left, timeUp := c.timeLeft()
 	if usable := left - left/10; usable <= limit {
 		limit, reason = usable, timeUp
-		if counted {
+		if c.p.attemptLimit() != unlimited {
 			reason = ErrBudgetExhausted
 		}
 	}

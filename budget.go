@@ -25,10 +25,11 @@ import (
 //   - If new calls still fail 3 s after the bucket ran dry, it is an outage
 //     until the bucket is full again. Then only 10 calls may wait, and the rest
 //     end at once in [ErrBudgetExhausted]. A call with more than two attempts
-//     left has asked for patience, and always waits.
+//     left has asked for patience and needs no place, until 100 more calls have
+//     failed and a backlog is building.
 //
-// Every policy has a budget of its own by default. Make one with [NewBudget] to
-// change its settings or to share it. It is safe for concurrent use.
+// Every policy has a budget of its own by default. Change its settings with
+// [WithOwnBudget], or make one to share with [NewBudget]. It is safe for concurrent use.
 type Budget struct {
 	size    float64
 	ratio   float64
@@ -41,7 +42,7 @@ type Budget struct {
 	answers  uint64        // so far; not kept up while content
 	retrying int           // calls that have failed and not yet ended
 	waiting  int           // calls that hold a place in the wait for a token
-	outage   bool          // see failed
+	outage   int           // calls that have joined the outage; 0 if there is none
 	updated  time.Time     // when time last earned tokens
 	failedAt time.Time     // the latest failure
 	quiet    time.Time     // failedAt, moved up as the quiet since is paid for
@@ -64,6 +65,8 @@ const (
 	timePerToken = time.Minute
 	// With 32 places, the waiting calls keep an overloaded server down.
 	outagePlaces = 10
+	// More calls than this in an outage are a stream, not a set of workers.
+	patientCalls = 100
 )
 
 var defaultBudget = &Budget{size: 10, ratio: 0.2, maxWait: 3 * time.Second}
@@ -97,7 +100,7 @@ func BudgetRatio(tokens float64) BudgetOption {
 
 // BudgetMaxWait sets how long a retry waits for a token, and so the longest
 // failure that is bridged. The default is 3 s. With 0, a retry that finds no
-// token ends its call at once, unless the call has no limit on attempts.
+// token ends its call at once, except under [WithUnlimitedAttempts].
 func BudgetMaxWait(d time.Duration) BudgetOption {
 	return func(b *Budget) error {
 		if d < 0 {
@@ -148,7 +151,7 @@ func (b *Budget) State() BudgetState {
 	}
 	b.lock()
 	defer b.mu.Unlock()
-	return BudgetState{Tokens: min(b.tokens, b.size), Size: b.size, Waiting: b.waiting, Outage: b.outage}
+	return BudgetState{Tokens: min(b.tokens, b.size), Size: b.size, Waiting: b.waiting, Outage: b.outage > 0}
 }
 
 // lock locks b, credits what time has earned, and returns the time.
@@ -172,7 +175,7 @@ func (b *Budget) lock() time.Time {
 func (b *Budget) credit(tokens float64) {
 	b.tokens = min(b.tokens+tokens, b.capacity())
 	if b.tokens >= b.size {
-		b.dry, b.outage = time.Time{}, false
+		b.dry, b.outage = time.Time{}, 0
 	}
 }
 
@@ -214,7 +217,9 @@ func (b *Budget) failed(first bool) (answers uint64) {
 	b.failedAt, b.quiet = now, now
 	if first {
 		b.retrying++
-		b.outage = !b.dry.IsZero() && now.Sub(b.dry) >= b.maxWait
+		if !b.dry.IsZero() && now.Sub(b.dry) >= b.maxWait {
+			b.outage = min(b.outage, patientCalls) + 1
+		}
 	}
 	return b.answers
 }
@@ -264,7 +269,7 @@ func (b *Budget) spare(tokens float64) bool {
 func (b *Budget) silence(answers uint64) (silent bool, sinceFailure time.Duration) {
 	now := b.lock()
 	defer b.mu.Unlock()
-	return answers > 0 && b.answers == answers && !b.outage, now.Sub(b.failedAt)
+	return answers > 0 && b.answers == answers && b.outage == 0, now.Sub(b.failedAt)
 }
 
 // queue takes a place in the wait for a token and returns how long the caller
@@ -273,7 +278,7 @@ func (b *Budget) queue(patient bool) time.Duration {
 	b.lock()
 	defer b.mu.Unlock()
 	limit := b.maxWait
-	if b.outage && !patient {
+	if b.outage > patientCalls || b.outage > 0 && !patient {
 		if b.waiting >= outagePlaces {
 			return 0
 		}

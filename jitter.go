@@ -50,13 +50,17 @@ func (j Jitter) least(d time.Duration) time.Duration {
 	}
 }
 
-// above draws a wait for a server that asked for floor. Everyone was told the
-// same, so the waits are spread over a quarter more.
+// above draws a wait for a server that asked for floor.
 func (j Jitter) above(floor time.Duration) time.Duration {
+	return between(floor, j.mostAbove(floor))
+}
+
+// mostAbove allows a quarter more than floor, since every caller was told the same.
+func (j Jitter) mostAbove(floor time.Duration) time.Duration {
 	if j == NoJitter {
 		return floor
 	}
-	return between(floor, addDurations(floor, floor/4))
+	return addDurations(floor, floor/4)
 }
 
 // decorrelate draws the wait that follows one of prev.

@@ -123,6 +123,16 @@ func WithBudget(b *Budget) Option {
 		func(p *Policy) { p.budget, p.ownBudget = b, false })
 }
 
+// WithOwnBudget gives the policy a budget of its own, as by default, but with
+// other settings. Each [Policy.Fork] gets another like it.
+func WithOwnBudget(opts ...BudgetOption) Option {
+	return func(p *Policy) (err error) {
+		p.budget, err = NewBudget(opts...)
+		p.ownBudget = true
+		return err
+	}
+}
+
 // WithoutBudget sends every retry that the other settings allow, so an outage
 // multiplies the load by the number of attempts.
 func WithoutBudget() Option {

@@ -41,7 +41,7 @@ type Policy struct {
 	observers        []Observer
 
 	budget     *Budget // nil if there is none
-	ownBudget  bool    // the budget is the default one, not the user's
+	ownBudget  bool    // the budget was made here, not handed in
 	contention *contention
 
 	hedgeAfter time.Duration
@@ -113,8 +113,11 @@ func (p *Policy) With(opts ...Option) (*Policy, error) {
 func (p *Policy) Fork() *Policy {
 	p = p.orDefault()
 	q := *p
-	if p == nilPolicy || p.ownBudget {
-		q.budget, q.ownBudget = defaultBudget.fresh(), true
+	if p == nilPolicy {
+		q.budget, q.ownBudget = defaultBudget, true
+	}
+	if q.ownBudget {
+		q.budget = q.budget.fresh()
 	}
 	q.contention, q.latency = new(contention), new(latency)
 	if p.pacer != nil {
