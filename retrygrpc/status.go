@@ -1,0 +1,102 @@
+package retrygrpc
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/retry/retry"
+)
+
+// A statusError is an error chain with the status that gRPC is to see in it.
+type statusError struct {
+	err    error
+	status *status.Status
+}
+
+func (e *statusError) Error() string              { return e.err.Error() }
+func (e *statusError) Unwrap() error              { return e.err }
+func (e *statusError) GRPCStatus() *status.Status { return e.status }
+
+// settle turns the error of the loop into that of the call.
+func settle(err error) error {
+	switch e := err.(type) {
+	case *failure:
+		return e.plain
+	case *retry.Error:
+		return &statusError{e, finalStatus(e)}
+	}
+	if f, ok := errors.AsType[*failure](err); ok { // the policy has marked it
+		return &statusError{retry.Permanent(f.plain), f.status}
+	}
+	return err
+}
+
+// finalStatus is that of the last attempt, unless the caller gave up or there
+// was no attempt.
+func finalStatus(e *retry.Error) *status.Status {
+	last := statusOf(e.Err)
+	var code codes.Code
+	switch {
+	case e.Reason == context.Canceled:
+		code = codes.Canceled
+	case e.Reason == context.DeadlineExceeded:
+		code = codes.DeadlineExceeded
+	case e.Err != nil:
+		return last
+	case e.Reason == retry.ErrDeadline:
+		code = codes.DeadlineExceeded
+	case e.Reason == retry.ErrShed:
+		code = codes.ResourceExhausted
+	default: // retry.ErrBreakerOpen
+		code = codes.Unavailable
+	}
+	st := status.New(code, e.Error()).Proto()
+	st.Details = last.Proto().GetDetails()
+	return status.FromProto(st)
+}
+
+// statusOf returns the status that a server would send for err.
+func statusOf(err error) *status.Status {
+	if st, ok := status.FromError(err); ok {
+		return st
+	}
+	return status.FromContextError(err)
+}
+
+func hasRetryInfo(st *status.Status) bool {
+	return slices.ContainsFunc(st.Proto().GetDetails(), func(detail *anypb.Any) bool {
+		return detail.MessageIs((*errdetails.RetryInfo)(nil))
+	})
+}
+
+// relayedNote is a detail that goes with the RetryInfo of a status that a client
+// has received. If a handler returns that status, its own client must not take
+// the RetryInfo for a refusal. A trailer would need a server interceptor, while
+// a detail goes wherever the RetryInfo does.
+const relayedNote = "retry: relayed"
+
+// relay adds the note to a status that needs it.
+func relay(st *status.Status) *status.Status {
+	if !hasRetryInfo(st) || isRelayed(st) {
+		return st
+	}
+	noted, err := st.WithDetails(wrapperspb.String(relayedNote))
+	if err != nil { // only for a status that is OK
+		return st
+	}
+	return noted
+}
+
+func isRelayed(st *status.Status) bool {
+	return slices.ContainsFunc(st.Proto().GetDetails(), func(detail *anypb.Any) bool {
+		var note wrapperspb.StringValue
+		return detail.UnmarshalTo(&note) == nil && note.GetValue() == relayedNote
+	})
+}
