@@ -1,0 +1,123 @@
+package retryotel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/retry/retry"
+)
+
+const scopeName = "github.com/retry/retry/retryotel"
+
+// waitBounds span the waits of the default policy, from a conflict's to the
+// longest that a server may ask for.
+var waitBounds = []float64{0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60}
+
+// An Option is a setting for [NewObserver].
+type Option func(*config) error
+
+type config struct{ provider metric.MeterProvider }
+
+// WithMeterProvider reports to provider in place of [otel.GetMeterProvider].
+func WithMeterProvider(provider metric.MeterProvider) Option {
+	return func(c *config) error {
+		if provider == nil {
+			return errors.New("retryotel: WithMeterProvider(nil): must not be nil")
+		}
+		c.provider = provider
+		return nil
+	}
+}
+
+// NewObserver returns an observer for [retry.WithObserver]. Make one and give it
+// to every policy. It needs no closing, and keeps no policy or budget alive.
+//
+// The error names each option that is invalid and each instrument that the
+// provider refused.
+func NewObserver(opts ...Option) (retry.Observer, error) {
+	c := config{provider: otel.GetMeterProvider()}
+	var errs []error
+	for i, opt := range opts {
+		if opt == nil {
+			errs = append(errs, fmt.Errorf("retryotel: option %d is nil", i+1))
+		} else {
+			errs = append(errs, opt(&c))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+
+	meter := c.provider.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))
+	o := &observer{policies: new(policies)}
+	if err := o.instrument(meter); err != nil {
+		return nil, err
+	}
+	gauges, err := watchBudgets(meter, o.policies)
+	if err != nil {
+		return nil, err
+	}
+	// The provider holds the gauges' callback, which must therefore not hold o.
+	runtime.AddCleanup(o, unregister, gauges)
+	return o.observe, nil
+}
+
+func unregister(r metric.Registration) {
+	if err := r.Unregister(); err != nil {
+		otel.Handle(err)
+	}
+}
+
+type observer struct {
+	policies                 *policies
+	calls, attempts, giveUps metric.Int64Counter
+	waits                    metric.Float64Histogram
+}
+
+func (o *observer) instrument(meter metric.Meter) error {
+	var errs [4]error
+	o.calls, errs[0] = meter.Int64Counter("retry.calls", metric.WithUnit("{call}"),
+		metric.WithDescription("Calls that have ended."))
+	o.attempts, errs[1] = meter.Int64Counter("retry.attempts", metric.WithUnit("{attempt}"),
+		metric.WithDescription("Attempts of the calls that have ended, those of lower layers included."))
+	o.giveUps, errs[2] = meter.Int64Counter("retry.give_ups", metric.WithUnit("{call}"),
+		metric.WithDescription("Calls that gave up on a failure that was not permanent."))
+	o.waits, errs[3] = meter.Float64Histogram("retry.wait.duration", metric.WithUnit("s"),
+		metric.WithDescription("Backoff before a retry."), metric.WithExplicitBucketBoundaries(waitBounds...))
+	return refused(errors.Join(errs[:]...))
+}
+
+// refused says where an error of the meter came from.
+func refused(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("retryotel: creating instruments: %w", err)
+}
+
+func (o *observer) observe(ctx context.Context, e retry.Event) {
+	p := o.policies.named(e.Policy)
+	p.budgets.notice(e)
+	switch {
+	case e.Kind == retry.EventRetry:
+		o.waits.Record(ctx, e.Wait.Seconds(), p.waitsAfter(e.Class)...)
+		addSpanEvent(ctx, "retry", e)
+		return
+	case e.Kind == retry.EventSuccess:
+		o.calls.Add(ctx, 1, p.succeeded...)
+	case e.Reason == nil:
+		o.calls.Add(ctx, 1, p.rejected...)
+	default:
+		o.calls.Add(ctx, 1, p.gaveUp...)
+		o.giveUps.Add(ctx, 1, p.reasons[reasonIndex(e.Reason)]...)
+		addSpanEvent(ctx, "retry.give_up", e)
+	}
+	// Not one for each event: a retry that is scheduled is not always sent.
+	o.attempts.Add(ctx, int64(e.Attempt), p.all...)
+}
