@@ -1,0 +1,86 @@
+package retryhttp
+
+import (
+	"fmt"
+	"net/http"
+)
+
+// An Option is a setting for [NewTransport] and [NewClient]. Of two options for
+// the same setting, the later wins. Functions given in options must be safe for
+// concurrent use.
+type Option func(*transport) error
+
+// hook returns an Option that calls set, unless its function is missing.
+func hook(name string, missing bool, set func(*transport)) Option {
+	return func(t *transport) error {
+		if missing {
+			return fmt.Errorf("retryhttp: %s(nil): must not be nil", name)
+		}
+		set(t)
+		return nil
+	}
+}
+
+// WithPrepare calls prepare before each attempt, with a copy of the request that
+// it may change, to sign it or to add a token. To read the body, it should use
+// GetBody. An error fails the attempt with nothing sent, and is classified by
+// the policy.
+//
+// So that credentials stay where they belong, prepare is not called once a
+// redirect has led to another host or port, or away from HTTPS.
+func WithPrepare(prepare func(req *http.Request) error) Option {
+	return hook("WithPrepare", prepare == nil, func(t *transport) { t.prepare = prepare })
+}
+
+// WithRefresh calls refresh when a request is first answered with 401, and then
+// retries the request, whatever its method. That retry counts as an attempt and
+// costs no budget. After a second 401 or an error from refresh, the caller gets
+// the 401, and [CheckResponse] has the error.
+//
+// refresh should renew the credentials that [WithPrepare] adds. It gets the
+// request that was rejected, so that of many concurrent calls, those that find
+// its credentials replaced already can return at once. It follows the rule of
+// WithPrepare for redirects.
+func WithRefresh(refresh func(rejected *http.Request) error) Option {
+	return hook("WithRefresh", refresh == nil, func(t *transport) { t.refresh = refresh })
+}
+
+// WithClassifier lets classify judge each response other than a protocol
+// switch. It returns nil to leave the response to its status, or an error to
+// fail the attempt, with a marker such as [retry.Permanent] or [retry.Throttled]
+// to set the class. With [retry.NoEffect] as well, a request that is not
+// idempotent may be sent again.
+//
+// classify must not read resp.Body. It may call peek, which returns as much of
+// the body's first 64 KiB as arrives within half a second, and leaves the body
+// whole for the caller. It must not change or keep those bytes.
+func WithClassifier(classify func(resp *http.Response, peek func() []byte) error) Option {
+	return hook("WithClassifier", classify == nil, func(t *transport) { t.classify = classify })
+}
+
+// WithIdempotencyKeys gives each request that is not idempotent a random
+// Idempotency-Key, the same for all its attempts, and retries it like any other.
+// Use it only with servers that honour the header.
+//
+// A retry from further up would get a new key. So a request that fails and may
+// have taken effect still ends in [retry.ErrOutcomeUnknown].
+func WithIdempotencyKeys() Option {
+	return func(t *transport) error {
+		t.generateKeys = true
+		return nil
+	}
+}
+
+// WithBodyBuffer reads a request body that has no GetBody into memory before
+// the first attempt, so that it can be sent again. A body of more than limit
+// bytes is still sent once. limit must be positive. The option does not suit a
+// body that is written in step with the response.
+func WithBodyBuffer(limit int64) Option {
+	return func(t *transport) error {
+		if limit <= 0 {
+			return fmt.Errorf("retryhttp: WithBodyBuffer(%d): must be positive", limit)
+		}
+		t.bufferLimit = limit
+		return nil
+	}
+}

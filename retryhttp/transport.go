@@ -1,0 +1,89 @@
+package retryhttp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/retry/retry"
+)
+
+var errNilRequest = retry.Permanent(errors.New("retryhttp: request or its URL is nil"))
+
+type transport struct {
+	base    http.RoundTripper
+	hosts   hostTable
+	invalid error // what is wrong with the options
+
+	prepare      func(*http.Request) error
+	refresh      func(*http.Request) error
+	classify     func(*http.Response, func() []byte) error
+	bufferLimit  int64
+	generateKeys bool
+	hedging      bool
+}
+
+// NewTransport returns a transport that sends requests through base and retries
+// them under p. A nil base means [http.DefaultTransport], and a nil p the
+// defaults of [retry.New]. If an option is invalid, every request fails with an
+// error that names it.
+//
+// Each host gets its own [retry.Policy.Fork] of p, and so its own budget unless
+// p has [retry.WithBudget]. The attempt timeout of p covers sending a request
+// and waiting for the response's headers, but not reading its body.
+//
+// The transport is safe for concurrent use, never changes the caller's request,
+// and passes CloseIdleConnections on to base.
+func NewTransport(base http.RoundTripper, p *retry.Policy, opts ...Option) http.RoundTripper {
+	if base == nil {
+		base = http.DefaultTransport
+	}
+	t := &transport{base: base, hosts: hostTable{policy: p}}
+	var errs []error
+	for i, opt := range opts {
+		if opt == nil {
+			errs = append(errs, fmt.Errorf("retryhttp: option %d is nil", i+1))
+		} else {
+			errs = append(errs, opt(t))
+		}
+	}
+	t.invalid = retry.Permanent(errors.Join(errs...))
+	return t
+}
+
+// NewClient returns a client whose transport is [NewTransport] over
+// [http.DefaultTransport]. Make it once and share it, since it holds the budgets.
+func NewClient(p *retry.Policy, opts ...Option) *http.Client {
+	return &http.Client{Transport: NewTransport(nil, p, opts...)}
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req == nil {
+		return nil, errNilRequest
+	}
+	var x exchange
+	if err := x.draw(t, req); err != nil {
+		closeBody(req)
+		return nil, err
+	}
+	if x.hedged {
+		return hedge(x.plan)
+	}
+
+	var resp *http.Response
+	err := retry.Do(req.Context(), func(ctx context.Context) (err error) {
+		discard(ctx, resp) // only now is it certain not to be the last
+		resp, err = x.attempt(ctx)
+		return err
+	}, x.policy)
+	return x.finish(resp, err)
+}
+
+// CloseIdleConnections serves [http.Client.CloseIdleConnections].
+func (t *transport) CloseIdleConnections() {
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
