@@ -21,6 +21,18 @@ const (
 	Pending
 )
 
+// A Sign is what an error shows about the SQL transaction in which it arose.
+type Sign uint8
+
+// The signs.
+const (
+	NoSign       Sign = iota
+	Rejected          // the database refused; from COMMIT, proof that nothing was committed
+	Disconnected      // the connection to a database is gone
+	Broken            // some connection failed, not necessarily a database's
+	Ended             // the transaction had been committed or rolled back already
+)
+
 // A Fact is what an error says about itself.
 type Fact struct {
 	// Wait is how long the server asked to be left alone.
@@ -28,27 +40,34 @@ type Fact struct {
 	// Attempts is how many attempts a client's own retrier made.
 	Attempts int
 	Kind     Kind
+	Sign     Sign
 	// Refused is set when a client's own retry budget was empty.
 	Refused bool
 	// Interrupted is set on a permanent error that a driver also returns when
 	// its context ends, in which case it is no answer from the server.
 	Interrupted bool
-	// vague is set when a more telling error elsewhere in the chain overrules
-	// this one, as a bad certificate does the failed dial that wraps it.
-	vague bool
+	doubt       doubt
 }
+
+// A doubt lets a more telling error elsewhere in the chain overrule this one.
+type doubt uint8
+
+const (
+	vague      doubt = iota + 1 // as a failed dial is, when it wraps a bad certificate
+	incidental                  // as a first try is, when it is joined with its fallback
+)
 
 var (
 	permanent   = Fact{Kind: Permanent}
 	transient   = Fact{Kind: Transient}
 	throttled   = Fact{Kind: Throttled}
 	conflict    = Fact{Kind: Conflict}
-	broken      = Fact{Kind: Transient, vague: true}
-	interrupted = Fact{Kind: Permanent, Interrupted: true, vague: true}
+	broken      = Fact{Kind: Transient, Sign: Broken, doubt: vague}
+	interrupted = Fact{Kind: Permanent, Interrupted: true, doubt: vague}
 )
 
-// Recognize returns what is known about err and the errors that it wraps. The
-// outermost error that is not vague gives the kind.
+// Recognize returns what is known about err and the errors that it wraps. Of the
+// errors that are least in doubt, the outermost gives the kind and the sign.
 func Recognize(err error) Fact {
 	var f Fact
 	f.gather(err)
@@ -73,8 +92,8 @@ func (f *Fact) gather(err error) {
 }
 
 func (f *Fact) add(g Fact) {
-	if g.Kind != Unknown && (f.Kind == Unknown || f.vague && !g.vague) {
-		f.Kind, f.Interrupted, f.vague = g.Kind, g.Interrupted, g.vague
+	if g.Kind != Unknown && (f.Kind == Unknown || g.doubt < f.doubt) {
+		f.Kind, f.Sign, f.Interrupted, f.doubt = g.Kind, g.Sign, g.Interrupted, g.doubt
 	}
 	f.Wait = max(f.Wait, g.Wait)
 	f.Attempts = max(f.Attempts, g.Attempts)
@@ -85,6 +104,12 @@ func (f *Fact) add(g Fact) {
 func recognizeOne(err error) Fact {
 	if t := reflect.TypeOf(err); t == plainError || t == wrappedError {
 		return byText(err.Error())
+	}
+	switch err.(type) {
+	case *Marker:
+		return Fact{}
+	case *PresumedPermanent:
+		return Fact{Kind: Permanent, Interrupted: true}
 	}
 	if f := bySystemType(err); f.Kind != Unknown {
 		return f

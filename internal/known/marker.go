@@ -13,3 +13,11 @@ type Marker struct {
 
 func (m *Marker) Error() string { return m.Err.Error() }
 func (m *Marker) Unwrap() error { return m.Err }
+
+// PresumedPermanent wraps an error that is permanent unless a marker or a
+// user's classifier says otherwise, or the attempt's context has ended. Where a
+// Marker overrules every classifier, it changes only the default one's answer.
+type PresumedPermanent struct{ Err error }
+
+func (p *PresumedPermanent) Error() string { return p.Err.Error() }
+func (p *PresumedPermanent) Unwrap() error { return p.Err }

@@ -41,6 +41,8 @@ func byReflection(err error) Fact {
 		name == "ParseConfigError" && from("/pgconn"),
 		name == "ScanArgError" && from("/pgx/v5"):
 		return permanent
+	case name == "connLockError" && from("/pgconn") && err.Error() == "conn busy": // rows were left open
+		return sqlRejected
 	case strings.HasSuffix(name, "StreamError") && field(v, "StreamID").IsValid(),
 		strings.HasSuffix(name, "GoAwayError") && field(v, "LastStreamID").IsValid(): // HTTP/2
 		return broken

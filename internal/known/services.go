@@ -13,9 +13,7 @@ func byMethod(err error) Fact {
 	case interface{ RedisError() }:
 		return redisReply(err.Error())
 	case interface{ HTTPStatusCode() int }:
-		f := HTTPStatus(e.HTTPStatusCode(), retryAfter(err))
-		f.vague = true // AWS sends some throttles as a 400 with a code inside
-		return f
+		return statusError(err, e.HTTPStatusCode())
 	case interface{ RetryableError() bool }:
 		if e.RetryableError() {
 			return transient
@@ -31,11 +29,18 @@ func byMethod(err error) Fact {
 	return Fact{}
 }
 
-func retryAfter(err error) time.Duration {
+// statusError leaves room for what err wraps: AWS sends some throttles as a 400
+// with a code inside, and their wait must outlast the status.
+func statusError(err error, code int) (f Fact) {
 	if e, ok := err.(interface{ RetryAfter() time.Duration }); ok {
-		return e.RetryAfter()
+		f = HTTPStatus(code, e.RetryAfter())
+	} else {
+		wait := awsRetryAfter(err)
+		f = HTTPStatus(code, wait)
+		f.Wait = wait
 	}
-	return awsRetryAfter(err)
+	f.doubt = vague
+	return f
 }
 
 // HTTPStatus classifies a response by its status and the wait that it asked for.

@@ -18,18 +18,22 @@ var (
 // byText recognises sentinels, and messages that have no type of their own.
 func byText(text string) Fact {
 	switch text {
-	case "EOF", "unexpected EOF", // io
-		"driver: bad connection", "sql: connection is already closed", // database/sql
-		"conn closed",        // pgx
-		"invalid connection", // MySQL
-		"http: server closed idle connection":
+	case "EOF", "unexpected EOF", "http: server closed idle connection":
 		return broken
-	case "sql: transaction has already been committed or rolled back":
-		return interrupted
+	case "driver: bad connection", "sql: connection is already closed", // database/sql
+		"conn closed",        // pgx
+		"invalid connection": // MySQL
+		return Fact{Kind: Transient, Sign: Disconnected, doubt: vague}
+	case "sql: transaction has already been committed or rolled back", "tx is closed":
+		return Fact{Kind: Permanent, Sign: Ended, Interrupted: true, doubt: vague}
+	case "commit unexpectedly resulted in rollback", "pq: could not complete operation in a failed transaction":
+		return sqlRejected
+	case "server refused TLS connection", "pq: SSL is not enabled on the server": // sslmode=prefer goes on without
+		return Fact{Kind: Permanent, doubt: incidental}
 	case "file does not exist", "file already exists", "file already closed", "permission denied", "invalid argument", // io/fs
-		"unsupported operation",                                                                                  // errors
-		"too many rows in result set", "commit unexpectedly resulted in rollback", "tx is closed", "closed pool", // pgx
-		"pq: could not complete operation in a failed transaction",
+		"unsupported operation",                      // errors
+		"too many rows in result set", "closed pool", // pgx
+		"TLS requested but server does not support TLS", "this authentication plugin is not supported", // MySQL
 		"redis: client is closed":
 		return permanent
 	case "redis: connection pool timeout", "redis: connection pool exhausted":
@@ -42,6 +46,9 @@ func byPrefix(text string) Fact {
 	starts := func(prefix string) bool { return strings.HasPrefix(text, prefix) }
 	switch {
 	case starts("sql: "), // no rows, a failed Scan, a wrong argument, a closed DB
+		starts("unsupported isolation: "), starts("pq: isolation level not supported"), starts("mysql: unsupported isolation level"),
+		starts("redis: can't marshal "),
+		starts("this user requires "), starts("packet for query is too large"), // MySQL
 		starts("net/http: invalid "), starts("net/http: nil Context"), starts("unsupported protocol scheme "),
 		starts("http: no Host in request URL"), starts("http: nil Request."), starts("http: ContentLength="),
 		starts("http: server gave HTTP response to HTTPS client"), starts("stopped after 10 redirects"):

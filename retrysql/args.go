@@ -1,0 +1,35 @@
+package retrysql
+
+import (
+	"errors"
+	"reflect"
+
+	"github.com/retry/retry"
+)
+
+var (
+	errNilDB = retry.Permanent(errors.New("retrysql: db is nil"))
+	errNilFn = retry.Permanent(errors.New("retrysql: fn is nil"))
+)
+
+func validate[DB any](db DB, fnIsNil bool) error {
+	switch v := reflect.ValueOf(db); {
+	case !v.IsValid(), v.Kind() == reflect.Pointer && v.IsNil():
+		return errNilDB
+	case fnIsNil:
+		return errNilFn
+	}
+	return nil
+}
+
+// isSingle reports whether db is one connection and not a pool. It goes by
+// methods, so that it needs no import and sees through embedding.
+func isSingle[DB any](db DB) bool {
+	switch any(db).(type) {
+	case interface{ Raw(func(any) error) error }, // *sql.Conn
+		interface{ IsClosed() bool }, // *pgx.Conn
+		interface{ Release() }:       // *pgxpool.Conn
+		return true
+	}
+	return false
+}

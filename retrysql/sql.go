@@ -1,0 +1,56 @@
+package retrysql
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/retry/retry"
+)
+
+// A Beginner starts transactions. [*sql.DB] and [*sql.Conn] are Beginners. A Conn
+// cannot reconnect, so on one a lost connection or a timed-out attempt is
+// permanent.
+type Beginner interface {
+	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
+}
+
+// InTx calls fn in a transaction, which it commits if fn returns nil and rolls
+// back if fn fails or panics. It does all that again for as long as p allows, in
+// the cases that the package documentation lists. opts may be nil. A nil p means
+// the defaults of [NewPolicy], with nothing shared between calls.
+//
+// fn may run many times, so what it does outside tx must be safe to repeat. It
+// must return the error of any statement that fails, wrapped with %w if at all,
+// and must leave Commit and Rollback to InTx.
+//
+// An error that matches [retry.ErrOutcomeUnknown] means that the transaction may
+// have been applied; any other means that it was not. A permanent error keeps
+// its text, and gains a [retry.Permanent] marker unless it is known to be
+// permanent anyway, as [sql.ErrNoRows] is. Other failures are a [*retry.Error].
+func InTx(ctx context.Context, db Beginner, opts *sql.TxOptions, fn func(context.Context, *sql.Tx) error, p *retry.Policy) error {
+	if err := validate(db, fn == nil); err != nil {
+		return err
+	}
+	t := transaction[stdTx]{
+		begin: func(ctx context.Context) (stdTx, error) {
+			tx, err := db.BeginTx(ctx, opts)
+			return stdTx{tx}, err
+		},
+		fn:     func(ctx context.Context, tx stdTx) error { return fn(ctx, tx.tx) },
+		single: isSingle(db),
+	}
+	return t.run(ctx, p)
+}
+
+// InTxValue is [InTx] for a function that returns a value. The value is that of
+// the attempt that was committed, or the zero value with an error.
+func InTxValue[V any](ctx context.Context, db Beginner, opts *sql.TxOptions, fn func(context.Context, *sql.Tx) (V, error), p *retry.Policy) (V, error) {
+	var r result[V]
+	return r.ifCommitted(InTx(ctx, db, opts, keep(&r, fn), p))
+}
+
+// stdTx makes a NativeTx of a sql.Tx, which keeps the context that it began with.
+type stdTx struct{ tx *sql.Tx }
+
+func (s stdTx) Commit(context.Context) error   { return s.tx.Commit() }
+func (s stdTx) Rollback(context.Context) error { return s.tx.Rollback() }
