@@ -1,0 +1,138 @@
+//go:build unix
+
+package integration
+
+import (
+	"context"
+	"database/sql"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry"
+)
+
+func query(s session, q string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := s.number(ctx, q)
+		return err
+	}
+}
+
+// byHand runs fn in a transaction without retrysql, and rolls it back.
+func (c client) byHand(fn func(session) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		s, tx, err := c.begin(ctx)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback(ctx) }()
+		return fn(s)
+	}
+}
+
+func TestClassifyStatements(t *testing.T) {
+	each(t, allDrivers(), func(t *testing.T, db *database) {
+		for text, q := range map[string]string{
+			"syntax":               "SELEC 1",
+			"(?i)duplicate|unique": "INSERT INTO accounts VALUES (1, 0) RETURNING id",
+			"no rows":              "SELECT id FROM entries",
+			"absent":               "SELECT id FROM absent",
+			"(?i)scan":             "SELECT 'one'",
+		} {
+			assertClass(t, retry.ClassPermanent, text, query(db.session, q))
+		}
+	})
+}
+
+func TestClassifyConflicts(t *testing.T) {
+	each(t, serverDrivers, func(t *testing.T, db *database) {
+		assertClass(t, retry.ClassConflict, "1213|40P01", db.byHand(func(tx session) error { return db.deadlock(t, tx) }))
+	})
+	each(t, postgresDrivers, func(t *testing.T, db *database) {
+		assertClass(t, retry.ClassConflict, "40001", db.byHand(func(tx session) error { return db.overtake(t, tx) }))
+	})
+	each(t, mysqlDrivers, func(t *testing.T, db *database) {
+		if err := db.exec(t.Context(), "SET innodb_snapshot_isolation = ON"); err != nil {
+			t.Skip("this MariaDB is too old to have serialization failures:", err)
+		}
+		db.must(t, "SET autocommit = 0")
+		assertClass(t, retry.ClassConflict, "1020", func(context.Context) error { return db.overtake(t, db.session) })
+	})
+	each(t, sqliteDrivers, func(t *testing.T, db *database) {
+		db.must(t, "PRAGMA journal_mode = WAL")
+		assertClass(t, retry.ClassConflict, "locked", db.byHand(func(tx session) error { return db.overtake(t, tx) }))
+	})
+}
+
+func TestClassifyConnecting(t *testing.T) {
+	each(t, serverDrivers, func(t *testing.T, db *database) {
+		connect := func(dsn string) func(context.Context) error { return query(db.open(t, dsn, 1).session, "SELECT 1") }
+		user, withTLS := db.schema, strings.Replace(db.as(db.admin), "disable", "require", 1)
+		if db.server == postgres {
+			db.must(t, "CREATE USER "+user+" PASSWORD 'right' CONNECTION LIMIT 1")
+		} else {
+			db.must(t, "GRANT ALL ON "+db.schema+".* TO "+user+" IDENTIFIED BY 'right' WITH MAX_USER_CONNECTIONS 1")
+			withTLS += "&tls=true"
+		}
+		require.NoError(t, connect(db.as(user+":right"))(t.Context()))
+		assertClass(t, retry.ClassThrottled, "53300|1226", connect(db.as(user+":right")))
+		assertClass(t, retry.ClassPermanent, "28P01|1045", connect(db.as(user+":wrong")))
+		assertClass(t, retry.ClassPermanent, "TLS|SSL", connect(withTLS))
+
+		require.NoError(t, db.proxy.Close())
+		assertClass(t, retry.ClassTransient, "refused", connect(db.proxied()))
+	})
+}
+
+func TestClassifyFullMariaDB(t *testing.T) {
+	db := newDatabase(t, myDriver)
+	db.must(t, "CREATE USER "+db.schema, "GRANT ALL ON "+db.schema+".* TO "+db.schema, "SET GLOBAL max_connections = 10")
+	defer db.must(t, "SET GLOBAL max_connections = DEFAULT")
+	pool := openDB(t, db.name, db.as(db.schema), 0)
+	assertClass(t, retry.ClassThrottled, "1040", func(ctx context.Context) error {
+		for {
+			conn, err := pool.Conn(ctx)
+			if err != nil {
+				return err
+			}
+			t.Cleanup(func() { conn.Close() })
+		}
+	})
+}
+
+func TestClassifyIsolationLevel(t *testing.T) {
+	each(t, []driver{pgxDriver, pqDriver, myDriver}, func(t *testing.T, db *database) {
+		pool := openDB(t, db.name, db.proxied(), 1)
+		assertClass(t, retry.ClassPermanent, "isolation", func(ctx context.Context) error {
+			_, err := pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelLinearizable})
+			return err
+		})
+	})
+}
+
+// A standby that serves no queries answers as a server in recovery does, but
+// for as long as the test needs.
+func TestClassifyStartingPostgres(t *testing.T) {
+	db, pg := newDatabase(t, pgxDriver), postgres.get(t)
+	signal := filepath.Join(pg.Dir, "data", "standby.signal")
+	pg.Crash()
+	require.NoError(t, os.WriteFile(signal, nil, 0o644))
+	require.NoError(t, pg.Start())
+	defer func() {
+		db.proxy.Cut(100) // lib/pq abandons a connection that was refused TLS, and the server would wait for it
+		pg.Crash()
+		assert.NoError(t, os.Remove(signal))
+		assert.NoError(t, pg.Start())
+	}()
+	for _, d := range postgresDrivers {
+		for _, mode := range []string{"disable", "prefer"} {
+			dsn := strings.Replace(db.proxied(), "disable", mode, 1)
+			assertClass(t, retry.ClassTransient, "57P03", query(d.open(t, dsn, 1).session, "SELECT 1"))
+		}
+	}
+}
