@@ -62,14 +62,14 @@ func (t *transport) ask(ctx context.Context, resp *http.Response) error {
 }
 
 // mark tells the loop what the effect of a failed attempt means for this
-// request. For an unsafe one, that overrules the policy's classifiers.
+// request. For an unrepeatable one, that overrules the policy's classifiers.
 func (x *exchange) mark(err error, e effect) error {
 	switch {
 	case e == noEffect:
 		return retry.NoEffect(err)
-	case x.safety == unsafe && e == rejected:
+	case x.safety == unrepeatable && e == rejected:
 		return retry.Permanent(err)
-	case x.safety == unsafe:
+	case x.safety == unrepeatable:
 		return unknown(err)
 	case x.safety == keyedHere && e == maybeEffect:
 		x.inDoubt.Store(true)

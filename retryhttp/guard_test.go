@@ -1,9 +1,11 @@
 package retryhttp_test
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/binary"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -56,6 +58,7 @@ func goAwayAfter(conn net.Conn, stream uint32) {
 func frameServer(t *testing.T, moves ...move) *server {
 	s := &server{Server: httptest.NewUnstartedServer(nil)}
 	s.EnableHTTP2 = true
+	s.Config.ErrorLog = log.New(io.Discard, "", 0)
 	s.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
 		const prefaceLength = 24
 		_, err := io.CopyN(io.Discard, conn, prefaceLength)
@@ -146,7 +149,7 @@ func TestHTTP1StillResendsWhatItNeverWrote(t *testing.T) {
 	s := httptest.NewServer(noting(&bodies, bodyOf, ok))
 	defer s.Close()
 	var broken atomic.Bool
-	base := &http.Transport{Dial: func(network, addr string) (net.Conn, error) {
+	base := &http.Transport{DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
 		conn, err := net.Dial(network, addr)
 		return brittleConn{conn, &broken}, err
 	}}

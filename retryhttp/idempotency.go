@@ -13,10 +13,10 @@ const headerKey = "Idempotency-Key"
 type safety uint8
 
 const (
-	readOnly   safety = iota // anyone: it changes nothing
-	idempotent               // anyone: it changes nothing the second time
-	keyedHere                // only this transport, which holds its generated key
-	unsafe                   // nobody, unless it had no effect
+	readOnly     safety = iota // anyone: it changes nothing
+	idempotent                 // anyone: it changes nothing the second time
+	keyedHere                  // only this transport, which holds its generated key
+	unrepeatable               // nobody, unless it had no effect
 )
 
 func safetyOf(req *http.Request, o overrides) safety {
@@ -29,7 +29,7 @@ func safetyOf(req *http.Request, o overrides) safety {
 	if _, keyed := findKey(req.Header); keyed || o.idempotent {
 		return idempotent
 	}
-	return unsafe
+	return unrepeatable
 }
 
 // findKey reports whether h has a key header, and whether that makes a request
@@ -77,13 +77,13 @@ func newKey() string { return `"` + rand.Text() + `"` }
 func followsWrite(req *http.Request) bool {
 	for resp := req.Response; resp != nil && resp.Request != nil; resp = resp.Request.Response {
 		moved := resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect
-		if !moved && isUnsafe(resp.Request) {
+		if !moved && isUnrepeatable(resp.Request) {
 			return true
 		}
 	}
 	return false
 }
 
-func isUnsafe(req *http.Request) bool {
-	return safetyOf(req, overridesOf(req.Context())) == unsafe
+func isUnrepeatable(req *http.Request) bool {
+	return safetyOf(req, overridesOf(req.Context())) == unrepeatable
 }

@@ -185,6 +185,19 @@ func TestGeneratedKeyIsNotReplacedFromAbove(t *testing.T) {
 	})
 }
 
+func TestGeneratedKeyThatNetHTTPResentIsInDoubt(t *testing.T) {
+	s := http1.serve(t, ok, hangUp, reply(429, ""))
+	client := s.client(quick(), retryhttp.WithIdempotencyKeys())
+	fetch(t, client, get(t, s.URL))
+
+	req := request(t.Context(), "POST", s.URL, "")
+	req.Header = nil
+	resp, err := client.Transport.RoundTrip(req)
+	require.NoError(t, err)
+	resp.Body.Close()
+	assert.ErrorIs(t, retryhttp.CheckResponse(resp), retry.ErrOutcomeUnknown, "though every attempt ended in a 429")
+}
+
 func TestBodyIsReplayed(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		var bodies journal[string]

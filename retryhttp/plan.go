@@ -39,7 +39,7 @@ func (p *plan) draw(t *transport, req *http.Request) (err error) {
 	if req.Response == nil || !redirectedAway(req) {
 		p.prepares, p.refreshes = t.prepare != nil, t.refresh != nil && !p.overrides.refreshing
 	}
-	if p.safety = safetyOf(req, p.overrides); p.safety == unsafe {
+	if p.safety = safetyOf(req, p.overrides); p.safety == unrepeatable {
 		p.settleKey()
 	}
 
@@ -56,7 +56,7 @@ func (p *plan) draw(t *transport, req *http.Request) (err error) {
 	return p.choosePolicy()
 }
 
-// settleKey gives an unsafe request a key, or else takes away a blank one, which
+// settleKey gives an unrepeatable request a key, or else takes away a blank one, which
 // would be enough for net/http to resend it.
 func (p *plan) settleKey() {
 	if present, _ := findKey(p.req.Header); present || p.t.generateKeys {

@@ -38,10 +38,11 @@ func readReport(h http.Header) report {
 
 // reportOf reads the report in the verdict of a transport further down.
 func reportOf(err error) report {
+	r := report{unknown: errors.Is(err, retry.ErrOutcomeUnknown)}
 	if e := (*retry.Error)(nil); errors.As(err, &e) {
-		return report{attempts: e.Attempts, unknown: errors.Is(err, retry.ErrOutcomeUnknown)}
+		r.attempts = e.Attempts
 	}
-	return report{}
+	return r
 }
 
 func (r report) merge(other report) report {

@@ -57,7 +57,7 @@ func CheckResponse(resp *http.Response) error {
 	}
 	req := cmp.Or(resp.Request, new(http.Request))
 	e, err := failure(req, resp, nil)
-	if e == maybeEffect && isUnsafe(req) || followsWrite(req) && !permanent(err) {
+	if e == maybeEffect && isUnrepeatable(req) || followsWrite(req) && !permanent(err) {
 		return unknown(err)
 	}
 	return err

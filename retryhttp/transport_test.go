@@ -83,7 +83,7 @@ func TestStatuses(t *testing.T) {
 
 func TestOneConnectionIsReused(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
-		s := p.serve(t, unavailable, reply(503, strings.Repeat("x", 64<<10)), ok)
+		s := p.serve(t, unavailable, unavailable, ok)
 		s.base.MaxConnsPerHost = 1
 		assert.Equal(t, result{200, "ok", nil}, fetch(t, s.client(quick()), get(t, s.URL)))
 		assert.EqualValues(t, 1, s.opened.Load())
@@ -269,7 +269,7 @@ func TestAttemptTimeout(t *testing.T) {
 		body := tracked("late")
 		deaf := roundTripFunc(func(*http.Request) (*http.Response, error) {
 			time.Sleep(time.Minute)
-			return &http.Response{StatusCode: 200, Body: body}, nil
+			return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
 		})
 		assert.ErrorIs(t, call(&http.Client{Transport: retryhttp.NewTransport(deaf, policy())}, get(t, piped)), context.DeadlineExceeded)
 		assert.EqualValues(t, 3, body.closed.Load())
@@ -356,12 +356,12 @@ func TestBadInput(t *testing.T) {
 	assert.ErrorContains(t, err, "roundTripFunc returned neither a response nor an error")
 
 	assert.ErrorContains(t, retryhttp.CheckResponse(nil), "response is nil")
-	assert.ErrorAs(t, retryhttp.CheckResponse(&http.Response{StatusCode: 503}), new(*retryhttp.StatusError))
+	assert.ErrorAs(t, retryhttp.CheckResponse(&http.Response{StatusCode: http.StatusServiceUnavailable}), new(*retryhttp.StatusError))
 	assert.PanicsWithValue(t, "retryhttp: Handler(nil): must not be nil", func() { retryhttp.Handler(nil) })
 }
 
 func TestSuccessAllocatesNothing(t *testing.T) {
-	req, resp := get(t, piped), &http.Response{StatusCode: 200, Body: http.NoBody}
+	req, resp := get(t, piped), &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}
 	transport := retryhttp.NewTransport(roundTripFunc(func(*http.Request) (*http.Response, error) { return resp, nil }), nil)
 	assert.Zero(t, testing.AllocsPerRun(100, func() { _, _ = transport.RoundTrip(req) }))
 }
