@@ -31,7 +31,8 @@ func Example() {
 		grpc.WithChainStreamInterceptor(retrygrpc.StreamClientInterceptor(policy, reads)),
 	)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer conn.Close()
 

@@ -138,7 +138,7 @@ func dead(t *testing.T) *server {
 
 func start(t *testing.T, listener net.Listener, h handler, opts []grpc.ServerOption) *server {
 	s := &server{Server: grpc.NewServer(opts...), t: t, target: listener.Addr().String()}
-	unary := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+	unary := func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		in := new(text)
 		if err := decode(in); err != nil {
 			return nil, err

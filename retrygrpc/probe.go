@@ -58,9 +58,7 @@ func (p *probe) attach(opts []grpc.CallOption) ([]grpc.CallOption, callbacks) {
 
 func (p *probe) reset() {
 	p.trailer, p.peer.Addr = nil, unreached
-	if p.finished.Load() {
-		p.finished.Store(false)
-	}
+	p.finished.Store(false)
 }
 
 func (p *probe) evidence() evidence {

@@ -15,7 +15,7 @@ const (
 	outcomeUnknown = "unknown"
 	pushbackKey    = "grpc-retry-pushback-ms"
 
-	maxAttempts = math.MaxUint16 // a higher count is absurd
+	maxAttempts = 1000 // a higher count is absurd
 	maxPushback = int64(math.MaxInt64 / time.Millisecond)
 )
 

@@ -13,7 +13,7 @@ func FuzzTrailer(f *testing.F) {
 	f.Add("3", "unknown", "250")
 	f.Add("-1,2", "", "-1")
 	f.Add("99999999999999999999", "known", "9223372036854775807")
-	f.Add("65535", "x,unknown", "1,1")
+	f.Add("1000", "x,unknown", "1,1")
 	f.Add("", "", "")
 	f.Fuzz(func(t *testing.T, attempts, outcome, pushback string) {
 		md := metadata.MD{}
