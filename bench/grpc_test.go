@@ -1,0 +1,128 @@
+package bench
+
+import (
+	"context"
+	"net"
+	"testing"
+
+	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/retry"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/retrygrpc"
+)
+
+// A grpcContender makes up to three attempts with no waiting.
+type grpcContender struct {
+	name   string
+	unary  grpc.UnaryClientInterceptor
+	stream grpc.StreamClientInterceptor
+}
+
+func grpcContenders(opts ...retry.Option) []grpcContender {
+	p := retry.MustNew(append(opts, retry.WithBackoff(retry.Constant(0)))...)
+	reads := retrygrpc.WithIdempotent("/grpc.health.v1.Health/*")
+	theirs := []middleware.CallOption{middleware.WithMax(3), middleware.WithBackoff(middleware.BackoffLinear(0))}
+	return []grpcContender{
+		{"retry", retrygrpc.UnaryClientInterceptor(p, reads), retrygrpc.StreamClientInterceptor(p, reads)},
+		{"go-grpc-middleware", middleware.UnaryClientInterceptor(theirs...), middleware.StreamClientInterceptor(theirs...)},
+	}
+}
+
+// passThrough is the floor: an interceptor that does nothing.
+var passThrough = grpcContender{name: "pass-through", unary: func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	return invoker(ctx, method, req, reply, cc, opts...)
+}}
+
+// dialHealth starts a health server on loopback, and connects to it through c.
+func dialHealth(b *testing.B, c grpcContender) *grpc.ClientConn {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(b, err)
+	server := grpc.NewServer()
+	healthpb.RegisterHealthServer(server, health.NewServer())
+	go func() { _ = server.Serve(listener) }()
+	b.Cleanup(server.Stop)
+
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithUnaryInterceptor(c.unary), grpc.WithStreamInterceptor(c.stream))
+	require.NoError(b, err)
+	b.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+// benchGRPC times a call, which prepare makes ready, through each contender.
+func benchGRPC(b *testing.B, contenders []grpcContender, prepare func(grpcContender, *grpc.ClientConn) operation) {
+	for _, c := range contenders {
+		b.Run(c.name, func(b *testing.B) {
+			ctx, call := b.Context(), prepare(c, dialHealth(b, c))
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := call(ctx); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
+// onStub calls an invoker that fails so many times in each call.
+func onStub(failures int, opts ...grpc.CallOption) func(grpcContender, *grpc.ClientConn) operation {
+	unavailable, left := status.Error(codes.Unavailable, "down"), 0
+	stub := func(context.Context, string, any, any, *grpc.ClientConn, ...grpc.CallOption) error {
+		if left--; left >= 0 {
+			return unavailable
+		}
+		return nil
+	}
+	return func(c grpcContender, conn *grpc.ClientConn) operation {
+		return func(ctx context.Context) error {
+			left = failures
+			return c.unary(ctx, healthpb.Health_Check_FullMethodName, nil, nil, conn, stub, opts...)
+		}
+	}
+}
+
+// Generated code passes grpc.StaticMethod with every call.
+func BenchmarkGRPCStubSuccess(b *testing.B) {
+	benchGRPC(b, append(grpcContenders(), passThrough), onStub(0, grpc.StaticMethod()))
+}
+
+func BenchmarkGRPCStubSuccessWithOption(b *testing.B) {
+	benchGRPC(b, append(grpcContenders(), passThrough), onStub(0, grpc.StaticMethod(), grpc.WaitForReady(true)))
+}
+
+func BenchmarkGRPCStubTwoFailures(b *testing.B) {
+	benchGRPC(b, grpcContenders(retry.WithoutBudget()), onStub(2, grpc.StaticMethod()))
+}
+
+func BenchmarkGRPCLoopbackUnary(b *testing.B) {
+	benchGRPC(b, append(grpcContenders(), passThrough), func(_ grpcContender, conn *grpc.ClientConn) operation {
+		client, req := healthpb.NewHealthClient(conn), new(healthpb.HealthCheckRequest)
+		return func(ctx context.Context) error {
+			_, err := client.Check(ctx, req)
+			return err
+		}
+	})
+}
+
+// A stream is opened, read once and cancelled.
+func BenchmarkGRPCLoopbackStream(b *testing.B) {
+	benchGRPC(b, append(grpcContenders(), passThrough), func(_ grpcContender, conn *grpc.ClientConn) operation {
+		client, req := healthpb.NewHealthClient(conn), new(healthpb.HealthCheckRequest)
+		return func(ctx context.Context) error {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			stream, err := client.Watch(ctx, req)
+			if err == nil {
+				_, err = stream.Recv()
+			}
+			return err
+		}
+	})
+}
