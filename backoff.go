@@ -124,7 +124,7 @@ func (s *schedule) next(p *Policy, class Class) (time.Duration, bool) {
 		s.prev = decorrelate(b, s.prev)
 		return s.prev, true
 	}
-	return p.jitter.spread(b.ceiling(s.n)), true
+	return p.jitterAfter(class, s.n).spread(b.ceiling(s.n)), true
 }
 
 func (s *schedule) nextFrom(factory func() backoff.BackOff) (time.Duration, bool) {
@@ -148,4 +148,14 @@ func (p *Policy) backoffAfter(class Class) Backoff {
 		b.base *= throttleFactor
 	}
 	return b
+}
+
+// jitterAfter keeps the default schedule from drawing a short wait for a call
+// that is throttled again. The first wait may be short, so that a few callers do
+// not all sleep while the quota goes unused.
+func (p *Policy) jitterAfter(class Class, n int) Jitter {
+	if class == ClassThrottled && n > 1 && p.defaultSchedule() {
+		return EqualJitter
+	}
+	return p.jitter
 }

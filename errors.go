@@ -40,7 +40,8 @@ var (
 // [errors.Is] and [errors.As] find the reason, the last error, and the cause of
 // a context that ended.
 type Error struct {
-	// Reason is one of this package's sentinels, or the context's error.
+	// Reason is one of this package's sentinels, or the context's error. It is
+	// nil only in an adapter's report of a remote call (see [Tally]).
 	Reason error
 	// Attempts counts the attempts made, those of lower layers included.
 	Attempts int

@@ -10,7 +10,8 @@ import (
 // or several attempts in a row time out. It finds the rate that the server
 // accepts and follows it up and down, to no less than one attempt a second.
 //
-// A call waits for its turn for up to 10 s. If its turn is further off than
+// A call waits for its turn for up to 10 s, or 1 s if the server is timing out,
+// since a backlog would only bring it down again. If its turn is further off than
 // that, the deadline or the elapsed cap, it ends at once with [ErrShed].
 //
 // All calls of the policy and its variants share the rate, so they should all be
@@ -24,15 +25,15 @@ func WithAdaptiveRate() Option {
 }
 
 const (
-	maxPacedWait = 10 * time.Second
-	pacedLook    = 100 * time.Millisecond // a waiting call notices a new rate within this
-	minRate      = 1.0
-	timeoutRun   = 3 // a stray timeout says nothing about load
+	maxPacedWait   = 10 * time.Second
+	overloadedWait = time.Second
+	pacedLook      = 100 * time.Millisecond // a waiting call notices a new rate within this
+	minRate        = 1.0
+	timeoutRun     = 3 // a stray timeout says nothing about load
 
-	// Each sign of overload takes a tenth off the rate. It then grows as
-	// exp(cubicGrowth·t³): for 4 s it stays near the rate that was too much, and
-	// by 8 s it has doubled. A rate far too low doubles twice a second instead.
-	rateCut       = 0.9
+	// After a cut the rate grows as exp(cubicGrowth·t³): for 4 s it stays near
+	// the rate that was too much, and by 8 s it has doubled. A rate that is only
+	// a first guess doubles twice a second instead.
 	cubicGrowth   = 0.0016
 	quickGrowth   = 1.4 // attempts a second, for each answer
 	typicalMemory = 10 * time.Second
@@ -52,11 +53,13 @@ type pacerState struct {
 	called  float64 // turns up to this one may go
 	waiting int
 
-	cutAt    time.Time // attempts begun before this say nothing about the present rate
-	cutTo    float64
-	grown    float64 // seconds of prompt answers since the cut
-	quick    bool    // the rate is taken to be far too low
-	timeouts int     // in a row
+	cutAt      time.Time // attempts begun before this say nothing about the present rate
+	cutTo      float64
+	cutAfter   float64 // answers until then
+	overloaded bool    // the cut was for timeouts
+	grown      float64 // seconds of prompt answers since the cut
+	quick      bool    // the rate is taken to be far too low
+	timeouts   int     // in a row
 
 	recent     float64 // answers a second
 	answers    float64
@@ -88,24 +91,36 @@ func (k *pacer) busy() bool {
 	return k.waiting > 0
 }
 
-// join hands out a turn, unless it is further off than limit. A turn that is
-// not due at once is given up with leave.
-func (k *pacer) join(limit time.Duration) (turn float64, wait time.Duration, ok bool) {
+// A ticket is a call's place in the line.
+type ticket struct {
+	turn  float64
+	wait  time.Duration // until the turn, at the present rate
+	limit time.Duration // on that wait
+}
+
+// join hands out a ticket, unless its turn is too far off. One that is not due
+// at once is given up with leave.
+func (k *pacer) join(timeLeft time.Duration) (t ticket, ok bool) {
 	k.lock()
 	defer k.mu.Unlock()
 	if k.rate == 0 {
-		return 0, 0, true
+		return t, true
+	}
+	if t.limit = min(timeLeft, maxPacedWait); k.overloaded {
+		t.limit = min(timeLeft, overloadedWait)
 	}
 	if k.waiting == 0 {
 		k.issued = min(k.issued, k.called) // drop turns that were abandoned
 	}
-	if wait = k.until(k.issued + 1); wait > 0 && wait >= limit {
-		return 0, 0, false
-	}
-	if k.issued++; wait > 0 {
+	t.turn = k.issued + 1
+	if t.wait = k.until(t.turn); t.wait > 0 {
+		if t.wait >= t.limit {
+			return t, false
+		}
 		k.waiting++
 	}
-	return k.issued, wait, true
+	k.issued = t.turn
+	return t, true
 }
 
 func (k *pacer) leave() {
@@ -138,7 +153,10 @@ func (k *pacer) answered(began time.Time) {
 	k.answers++
 	k.timeouts = 0
 	weight := max(1/k.answers, min(0.1, float64(now.Sub(k.answeredAt))/float64(typicalMemory)))
-	k.typical += weight * (took - k.typical)
+	k.typical += weight * (min(took, 2*k.typical+0.001) - k.typical)
+	if k.answers == 1 {
+		k.typical = took
+	}
 	k.answeredAt = now
 
 	switch {
@@ -164,15 +182,26 @@ func (k *pacer) failed(began time.Time, throttled, timedOut bool) {
 			return
 		}
 	}
-	if began.Before(k.cutAt) {
-		return
+	if !began.Before(k.cutAt) {
+		k.cut(now)
+		k.overloaded = !throttled
 	}
+}
+
+// cut lowers the rate by a tenth to a quarter. A quota is used up at both of two
+// throttles, so the answers between them show how much it allows.
+func (k *pacer) cut(now time.Time) {
+	rate := 0.9 * k.rate
+	if answers := k.answers - k.cutAfter; answers >= 10 {
+		allowed := answers / now.Sub(k.cutAt).Seconds()
+		rate = min(rate, max(0.97*allowed, 0.75*k.rate))
+	}
+	// A rate that was far from being used says nothing, so start from a guess.
 	if k.quick = k.rate == 0 || k.rate > 2*k.recent; k.quick {
-		k.rate = max(minRate, k.recent)
-	} else {
-		k.rate = max(minRate, rateCut*k.rate)
+		rate = k.recent
 	}
-	k.cutAt, k.cutTo, k.grown = now, k.rate, 0
+	k.rate = max(minRate, rate)
+	k.cutAt, k.cutTo, k.cutAfter, k.grown = now, k.rate, k.answers, 0
 }
 
 // awaitTurn waits until the pacer lets an attempt start.
@@ -181,18 +210,17 @@ func (c *call) awaitTurn() error {
 	if k == nil {
 		return nil
 	}
-	limit, _ := c.timeLeft()
-	limit = min(limit, maxPacedWait)
-	turn, wait, ok := k.join(limit)
+	left, _ := c.timeLeft()
+	t, ok := k.join(left)
 	if !ok {
 		return ErrShed
 	}
-	if wait > 0 {
+	if t.wait > 0 {
 		defer k.leave()
 	}
-	for ; wait > 0; wait = k.look(turn) {
-		look := min(wait, pacedLook)
-		if limit -= look; limit <= 0 {
+	for ; t.wait > 0; t.wait = k.look(t.turn) {
+		look := min(t.wait, pacedLook)
+		if t.limit -= look; t.limit <= 0 {
 			return ErrShed
 		}
 		if reason := c.sleep(look); reason != nil {

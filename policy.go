@@ -131,6 +131,9 @@ func (p *Policy) Fork() *Policy {
 // the timer itself, and calls [Do] with a variant made by [WithoutAttemptTimeout].
 func (p *Policy) AttemptTimeout() time.Duration { return p.orDefault().attemptTimeout }
 
+// Name returns the name given with [WithName].
+func (p *Policy) Name() string { return p.orDefault().name }
+
 // Budget returns the budget that p draws on, or nil if it has none.
 func (p *Policy) Budget() *Budget { return p.orDefault().budget }
 

@@ -63,7 +63,7 @@ func heldBack(err error) bool {
 func (p *Policy) nthWait(n int, class Class) (d time.Duration, ok bool) {
 	b := p.backoffAfter(class)
 	if b.shape != external && p.jitter != DecorrelatedJitter {
-		return p.jitter.spread(b.ceiling(n)), true
+		return p.jitterAfter(class, n).spread(b.ceiling(n)), true
 	}
 	var s schedule
 	for range min(n, maxReplay) {

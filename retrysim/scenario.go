@@ -1,0 +1,178 @@
+package retrysim
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// A Scenario is a workload and a server with a fault. Start from one of
+// [Scenarios] and change what differs in your system. Zero turns a feature off.
+type Scenario struct {
+	Name, About string
+
+	// Rate makes the workload open: so many calls a second arrive at random,
+	// whatever became of the earlier ones.
+	Rate float64
+	// Workers makes the workload closed: so many callers each start a call when
+	// their last has ended. With a Duration of 0, each makes one call.
+	Workers int
+	// Duration is how long calls are started.
+	Duration time.Duration
+	// Stragglers follow Duration a minute apart, and each fails once. If there
+	// are any, the result describes them alone.
+	Stragglers int
+	// Clients is the size of the fleet. Each has a retrier of its own.
+	Clients int
+	// Layers is how many retriers each call passes through.
+	Layers int
+
+	// Latency is how long an attempt takes, give or take a fifth.
+	Latency time.Duration
+	// Flaky is the share of attempts that fail with [ErrUnavailable].
+	Flaky float64
+	// Slow is the share of attempts that take SlowLatency.
+	Slow        float64
+	SlowLatency time.Duration
+	// Faults are the times, in order, when every attempt fails with
+	// [ErrUnavailable], or when a server with a Capacity stalls. If there are
+	// any, the result describes the calls begun in them.
+	Faults []Window
+	// Capacity makes the server a FIFO queue that serves so many attempts a
+	// second. A caller leaves with [ErrTimeout] after Timeout, and the server
+	// does the work all the same.
+	Capacity float64
+	Timeout  time.Duration
+	// Quota admits so many attempts a second, with a Burst, and refuses the rest
+	// with [ErrThrottled]. From half of Duration on it is LaterQuota, if set.
+	Quota, LaterQuota float64
+	Burst             int
+	// As503 reports timeouts and throttles as [ErrUnavailable], as a gateway does.
+	As503 bool
+	// HotRow makes each attempt read one row and write it back under optimistic
+	// locking, which fails with [ErrConflict] if another wrote first. Each of
+	// the four crossings of the network takes Latency.
+	HotRow bool
+
+	// Seed fixes the arrivals and the server's luck, but not a retrier's jitter.
+	Seed uint64
+	// Progress, if set, is told now and then what share of Duration has passed.
+	// It is called in virtual time and must not block.
+	Progress func(share float64)
+}
+
+// A Window is a stretch of a run.
+type Window struct{ From, For time.Duration }
+
+func (w Window) end() time.Duration { return w.From + w.For }
+
+// Scenarios returns the standard scenarios.
+func Scenarios() []Scenario {
+	const s, latency = time.Second, 10 * time.Millisecond
+	list := []Scenario{
+		{Name: "flaky", About: "30% of attempts fail", Rate: 200, Duration: 120 * s, Flaky: 0.3},
+		{Name: "blip", About: "everything fails for 2 s", Rate: 200, Duration: 15 * s, Faults: []Window{{5 * s, 2 * s}}},
+		{Name: "outage", About: "everything fails for 60 s", Rate: 200, Duration: 75 * s, Faults: []Window{{5 * s, 60 * s}}},
+		{Name: "incident", About: "a 2 s blip, then a 20 s outage", Rate: 200, Duration: 45 * s, Faults: []Window{{5 * s, 2 * s}, {18 * s, 20 * s}}},
+		{Name: "fleet", About: "the outage, with 100 separate clients", Rate: 200, Duration: 75 * s, Clients: 100, Faults: []Window{{5 * s, 60 * s}}},
+		{
+			Name: "overload", About: "a queue served at 250/s stalls for 10 s; callers time out after 1 s",
+			Rate: 200, Duration: 120 * s, Capacity: 250, Timeout: s, Faults: []Window{{5 * s, 10 * s}},
+		},
+		{Name: "drained", About: "a 30 s outage, then a call a minute that fails once", Rate: 200, Duration: 30 * s, Faults: []Window{{0, 30 * s}}, Stragglers: 20},
+		{Name: "layers", About: "one call through three retriers to a dead dependency", Workers: 1, Layers: 3, Flaky: 1},
+		{Name: "quota", About: "50 workers loop against a quota of 100/s", Workers: 50, Duration: 120 * s, Quota: 100, Burst: 20},
+		{Name: "hot-row", About: "100 writers update one row once under optimistic locking", Workers: 100, HotRow: true},
+		{Name: "tail", About: "2% of attempts take 1 s", Rate: 200, Duration: 300 * s, Slow: 0.02, SlowLatency: s},
+	}
+	for i := range list {
+		list[i].Latency, list[i].Seed = latency, 1
+	}
+	return list
+}
+
+// Named returns the standard scenario of that name. If there is none, it
+// returns one that [Scenario.Validate] and [Run] reject, naming the choices.
+func Named(name string) Scenario {
+	for _, s := range Scenarios() {
+		if s.Name == name {
+			return s
+		}
+	}
+	return Scenario{Name: name}
+}
+
+// Limits on a run, which keep it within a few minutes and gigabytes.
+const (
+	maxCalls    = 10_000_000
+	maxAttempts = 50_000_000
+	maxAtOnce   = 500_000 // calls in progress
+	maxDuration = 24 * time.Hour
+	maxClients  = 100_000
+	maxLayers   = 10
+)
+
+// Validate reports what is wrong with s, or too large to run.
+func (s Scenario) Validate() error {
+	if s.Rate == 0 && s.Workers == 0 && s.Latency == 0 {
+		var names []string
+		for _, known := range Scenarios() {
+			names = append(names, known.Name)
+		}
+		return fmt.Errorf("retrysim: scenario %q is empty or unknown; the standard ones are %v", s.Name, names)
+	}
+	calls := (s.Rate + float64(s.Workers)/s.Latency.Seconds()) * s.Duration.Seconds()
+	errs := []error{
+		within("Rate", s.Rate, 0, maxAtOnce), within("Workers", s.Workers, 0, maxAtOnce),
+		within("Duration", s.Duration, 0, maxDuration), within("Stragglers", s.Stragglers, 0, 1000),
+		within("Clients", s.Clients, 0, maxClients), within("Layers", s.Layers, 0, maxLayers),
+		within("Latency", s.Latency, time.Microsecond, time.Hour),
+		within("Flaky", s.Flaky, 0, 1), within("Slow", s.Slow, 0, 1), within("SlowLatency", s.SlowLatency, 0, time.Hour),
+		within("Capacity", s.Capacity, 0, 1e9), within("Timeout", s.Timeout, 0, time.Hour),
+		within("Quota", s.Quota, 0, 1e9), within("LaterQuota", s.LaterQuota, 0, 1e9), within("Burst", s.Burst, 0, 1e9),
+		rule((s.Rate != 0) != (s.Workers != 0), "set either Rate or Workers"),
+		rule(s.Rate == 0 || s.Duration != 0, "Rate needs a Duration"),
+		rule(s.Capacity == 0 || s.Timeout > 0, "Capacity needs a Timeout"),
+		rule(s.Slow == 0 || s.SlowLatency > 0, "Slow needs a SlowLatency"),
+		rule(s.LaterQuota == 0 || s.Quota > 0, "LaterQuota needs a Quota"),
+		rule(!s.HotRow || s.Capacity == 0 && s.Slow == 0, "HotRow cannot be combined with Capacity or Slow"),
+	}
+	if s.Latency > 0 && calls > maxCalls {
+		errs = append(errs, fmt.Errorf("retrysim: the run could make %.3g calls, and the limit is %d; lower Rate, Workers or Duration", calls, maxCalls))
+	}
+	var after time.Duration
+	for _, w := range s.Faults {
+		errs = append(errs, within("a fault's start", w.From, after, s.Duration), within("a fault's length", w.For, 1, maxDuration))
+		after = w.end()
+	}
+	return errors.Join(errs...)
+}
+
+func within[T int | float64 | time.Duration](name string, value, lo, hi T) error {
+	return rule(lo <= value && value <= hi, fmt.Sprintf("%s is %v, and must be from %v to %v", name, value, lo, hi))
+}
+
+func rule(holds bool, text string) error {
+	if holds {
+		return nil
+	}
+	return errors.New("retrysim: " + text)
+}
+
+// faulty reports whether a time falls in one of the faults.
+func (s *Scenario) faulty(at time.Duration) bool {
+	for _, w := range s.Faults {
+		if w.From <= at && at < w.end() {
+			return true
+		}
+	}
+	return false
+}
+
+// quotaAt returns the quota in force at a time.
+func (s *Scenario) quotaAt(at time.Duration) float64 {
+	if s.LaterQuota > 0 && at >= s.Duration/2 {
+		return s.LaterQuota
+	}
+	return s.Quota
+}

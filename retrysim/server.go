@@ -1,0 +1,157 @@
+package retrysim
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// The errors that an attempt returns. They have the methods of the real thing,
+// so a classifier treats them as it would in production.
+var (
+	ErrUnavailable error = statusError(http.StatusServiceUnavailable) // has HTTPStatusCode() 503
+	ErrThrottled   error = statusError(http.StatusTooManyRequests)    // has HTTPStatusCode() 429
+	ErrTimeout     error = timeoutError{}                             // has Timeout() true
+	ErrConflict    error = conflictError{}                            // has SQLState() 40001
+)
+
+type (
+	statusError   int
+	timeoutError  struct{}
+	conflictError struct{}
+)
+
+func (e statusError) Error() string       { return http.StatusText(int(e)) }
+func (e statusError) HTTPStatusCode() int { return int(e) }
+func (timeoutError) Error() string        { return "timeout" }
+func (timeoutError) Timeout() bool        { return true }
+func (conflictError) Error() string       { return "could not serialize access" }
+func (conflictError) SQLState() string    { return "40001" }
+
+// A server plays the dependency of a scenario.
+type server struct {
+	s     *Scenario
+	start time.Time
+
+	mu       sync.Mutex
+	rng      *rand.Rand
+	free     time.Duration // when the queue will be empty
+	tokens   float64       // of the quota
+	refilled time.Duration
+	version  int // of the hot row
+}
+
+func newServer(s *Scenario) *server {
+	return &server{s: s, start: time.Now(), rng: rand.New(rand.NewPCG(s.Seed, 1)), tokens: float64(max(s.Burst, 1))}
+}
+
+// serve makes one attempt.
+func (v *server) serve(ctx context.Context) error {
+	took, err := v.admit(time.Since(v.start))
+	if err == nil && v.s.HotRow {
+		return v.update(ctx)
+	}
+	if err := sleep(ctx, took); err != nil {
+		return err
+	}
+	if err != nil && v.s.As503 {
+		return ErrUnavailable
+	}
+	return err
+}
+
+// admit decides how an attempt that arrives now will end, and when.
+func (v *server) admit(now time.Duration) (time.Duration, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	s := v.s
+	took := v.around(s.Latency)
+	if v.rng.Float64() < s.Slow {
+		took = v.around(s.SlowLatency)
+	}
+	switch {
+	case v.rng.Float64() < s.Flaky, s.Capacity == 0 && s.faulty(now):
+		return took, ErrUnavailable
+	case s.Quota > 0 && !v.takeQuota(now):
+		return took, ErrThrottled
+	case s.Capacity == 0:
+		return took, nil
+	}
+	if took += v.enqueue(now); took > s.Timeout {
+		return s.Timeout, ErrTimeout
+	}
+	return took, nil
+}
+
+// around draws a time near d. With a fixed time, workers would fall into step
+// with a quota in a way that no real ones do.
+func (v *server) around(d time.Duration) time.Duration {
+	return seconds(d.Seconds() * math.Abs(1+v.rng.NormFloat64()/5))
+}
+
+func (v *server) takeQuota(now time.Duration) bool {
+	v.tokens = min(float64(max(v.s.Burst, 1)), v.tokens+v.s.quotaAt(now)*(now-v.refilled).Seconds())
+	v.refilled = now
+	if v.tokens < 1 {
+		return false
+	}
+	v.tokens--
+	return true
+}
+
+// enqueue returns how long an attempt that arrives now stands in the queue.
+func (v *server) enqueue(now time.Duration) time.Duration {
+	turn := max(now, v.free)
+	for _, w := range v.s.Faults {
+		if w.From <= turn && turn < w.end() {
+			turn = w.end()
+		}
+	}
+	// A queue a year long times out as surely as a longer one, which would overflow.
+	const year = 365 * 24 * time.Hour
+	v.free = min(year, turn+seconds(min(1/v.s.Capacity, year.Seconds())))
+	return turn - now
+}
+
+// update reads the hot row and writes it back.
+func (v *server) update(ctx context.Context) error {
+	var read int
+	var outcome error
+	for _, onArrival := range []func(){
+		func() { read = v.version },
+		func() {},
+		func() {
+			if v.version != read {
+				outcome = ErrConflict
+			} else {
+				v.version++
+			}
+		},
+		func() {},
+	} {
+		v.mu.Lock()
+		crossing := v.around(v.s.Latency)
+		v.mu.Unlock()
+		if err := sleep(ctx, crossing); err != nil {
+			return err
+		}
+		v.mu.Lock()
+		onArrival()
+		v.mu.Unlock()
+	}
+	return outcome
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
