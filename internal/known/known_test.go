@@ -1,0 +1,51 @@
+package known_test
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/retry/retry/internal/known"
+)
+
+// MySQLError is known by its name and its field, as the driver's type is.
+type MySQLError struct{ Number uint16 }
+
+func (e MySQLError) Error() string { return fmt.Sprint("Error ", e.Number) }
+
+// The integration module has the errors that a real server can be made to give.
+func TestRecognize(t *testing.T) {
+	noTLS := errors.New("server refused TLS connection")
+	for _, tc := range []struct {
+		err  error
+		kind known.Kind
+		sign known.Sign
+	}{
+		{MySQLError{3101}, known.Conflict, known.Rejected},
+		{MySQLError{1290}, known.Permanent, known.Rejected},
+		{MySQLError{3169}, known.Transient, known.Disconnected},
+		{MySQLError{1180}, known.Transient, known.NoSign},
+		{MySQLError{1153}, known.Permanent, known.NoSign},
+		{sql.ErrTxDone, known.Permanent, known.Ended},
+		{driver.ErrBadConn, known.Transient, known.Disconnected},
+		{errors.Join(io.EOF, MySQLError{1213}), known.Conflict, known.Rejected},
+		{noTLS, known.Permanent, known.NoSign},
+		{errors.Join(noTLS, io.EOF), known.Transient, known.Broken},
+		{&known.PresumedPermanent{Err: MySQLError{1213}}, known.Permanent, known.NoSign},
+	} {
+		fact := known.Recognize(fmt.Errorf("save: %w", tc.err))
+		assert.Equal(t, tc.kind, fact.Kind, "%v", tc.err)
+		assert.Equal(t, tc.sign, fact.Sign, "%v", tc.err)
+	}
+}
+
+func TestUnrecognisedErrorAllocatesNothing(t *testing.T) {
+	err := errors.New("flaky")
+	assert.Zero(t, known.Recognize(err))
+	assert.Zero(t, testing.AllocsPerRun(100, func() { known.Recognize(err) }))
+}
