@@ -11,8 +11,10 @@ import (
 // which an exponential schedule finds only by failing over and over.
 const (
 	maxConflictWindow = 4 * time.Second
-	// A lock can be refused in microseconds and held for far longer.
-	minConflictTime = time.Millisecond
+	// A lock can be refused in microseconds and held for far longer, and a row
+	// is also wanted by first attempts, which are not counted as rivals. On
+	// PostgreSQL, 1 ms gave twice the aborts and fewer commits a second.
+	minConflictTime = 10 * time.Millisecond
 )
 
 // contention is what a policy's calls know of each other's conflicts.
