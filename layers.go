@@ -54,6 +54,14 @@ func nested(ctx context.Context) bool {
 	return ok && above.ofCall
 }
 
+// Report tells the enclosing call or [Tally] about a failure that came to light
+// after [Do] returned, as when a stream breaks. It passes on the attempts in err
+// and whether err matches [ErrOutcomeUnknown]. Do reports its own failures.
+func Report(ctx context.Context, err error) {
+	m := readMarks(err)
+	report(ctx, m.attempts, m.unknown)
+}
+
 // report tells the layer above that a call gave up.
 func report(ctx context.Context, attempts int, unknown bool) {
 	above, ok := ctx.Value(tallyKey{}).(*tallyContext)

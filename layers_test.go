@@ -55,8 +55,13 @@ func TestLayers(t *testing.T) {
 		assert.Len(t, s.calls, 1)
 
 		s = failing(errFlaky)
-		gaveUp(t, retry.Do(t.Context(), under(once, dropChain, s.op), retry.MustNew(retry.WithMaxAttempts(10))), retry.ErrOutcomeUnknown)
-		assert.Len(t, s.calls, 2)
+		gaveUp(t, retry.Do(t.Context(), under(once, dropChain, s.op), nil), retry.ErrOutcomeUnknown)
+		assert.Len(t, s.calls, 1, "the text is enough")
+
+		s = failing(errFlaky)
+		replace := func(error) error { return errFlaky }
+		gaveUp(t, retry.Do(t.Context(), under(once, replace, s.op), retry.MustNew(retry.WithMaxAttempts(10))), retry.ErrOutcomeUnknown)
+		assert.Len(t, s.calls, 2, "only a retry hears through its context")
 	})
 	virtual(t, "a server's wait binds the layer above", func(t *testing.T) {
 		inner := retry.MustNew(retry.WithClassifier(func(error) (retry.Class, time.Duration) { return retry.ClassThrottled, time.Hour }))
@@ -86,5 +91,10 @@ func TestTally(t *testing.T) {
 	assert.Equal(t, 4, tally.Attempts())
 	assert.False(t, tally.OutcomeUnknown())
 	_ = retry.Do(ctx, failing(errFlaky).op, exactly(0, retry.WithAtMostOnce()))
+	assert.True(t, tally.OutcomeUnknown())
+
+	ctx, tally = retry.NewTally(t.Context())
+	retry.Report(ctx, &retry.Error{Reason: retry.ErrOutcomeUnknown, Attempts: 7})
+	assert.Equal(t, 7, tally.Attempts())
 	assert.True(t, tally.OutcomeUnknown())
 }

@@ -1,6 +1,8 @@
 package retry
 
 import (
+	"reflect"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -83,11 +85,25 @@ func readMarks(err error) marks {
 		m = readMarks(e.Unwrap())
 	case interface{ Unwrap() []error }:
 		m = readJoined(e.Unwrap())
+	default:
+		m.unknown = saysOutcomeUnknown(err)
 	}
-	if e, ok := err.(interface{ Is(error) bool }); err == ErrOutcomeUnknown || ok && e.Is(ErrOutcomeUnknown) {
+	if e, ok := err.(interface{ Is(error) bool }); ok && e.Is(ErrOutcomeUnknown) {
 		m.unknown = true
 	}
 	return m
+}
+
+var plainError = reflect.TypeOf(ErrOutcomeUnknown)
+
+// saysOutcomeUnknown reports whether err is ErrOutcomeUnknown, or what is left
+// of it once the chain has been reduced to text. The verb %v does that, and so
+// does http.Client when its Timeout fires. Neither should get a write repeated.
+func saysOutcomeUnknown(err error) bool {
+	if _, timeout := err.(interface{ Timeout() bool }); !timeout && reflect.TypeOf(err) != plainError {
+		return false
+	}
+	return strings.Contains(err.Error(), ErrOutcomeUnknown.Error())
 }
 
 func readJoined(errs []error) marks {

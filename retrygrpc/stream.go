@@ -2,7 +2,6 @@ package retrygrpc
 
 import (
 	"context"
-	"errors"
 	"io"
 	"sync"
 	"time"
@@ -239,11 +238,8 @@ func (s *stream) request(cs grpc.ClientStream, send func(grpc.ClientStream) erro
 // broken returns the error for a stream that failed after its response began.
 func (s *stream) broken(err error) error {
 	f := judge(err, evidence{trailer: s.latest.Trailer(), answered: true}, s.idempotent())
-	if !errors.Is(f, retry.ErrOutcomeUnknown) {
-		return f.plain
-	}
-	// The loop gives up on such an error at once, and tells the layers above.
-	return settle(retry.Do(context.WithoutCancel(s.ctx), func(context.Context) error { return f }, nil))
+	retry.Report(s.ctx, f.plain)
+	return f.plain
 }
 
 // end runs the caller's OnFinish callbacks, unless that has been done.

@@ -88,7 +88,7 @@ func (x *exchange) finish(resp *http.Response, err error) (*http.Response, error
 	ctx := x.caller.Context()
 	if err = unmark(err); x.inDoubt.Load() || followsWrite(x.caller) && !permanent(err) {
 		err = unknown(err)
-		announce(ctx, err)
+		retry.Report(ctx, err)
 	}
 	if resp == nil {
 		return nil, err
@@ -113,10 +113,4 @@ func unmark(err error) error {
 		return retry.Permanent(err)
 	}
 	return err
-}
-
-// announce tells the tally in ctx of an unknown outcome that was found after
-// the loop had ended. Only a loop can report, and this one gives up at once.
-func announce(ctx context.Context, err error) {
-	_ = retry.Do(context.WithoutCancel(ctx), func(context.Context) error { return retry.Transient(err) }, nil)
 }

@@ -1,0 +1,58 @@
+package retry_test
+
+import (
+	"context"
+	"database/sql"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry"
+)
+
+func TestRedeliver(t *testing.T) {
+	const s = time.Second
+	doubling := func(opts ...retry.Option) *retry.Policy {
+		return retry.MustNew(append(opts, retry.WithJitter(retry.NoJitter), retry.WithBackoff(retry.Exponential(s, 2, 8*s)))...)
+	}
+	p, strict, timed := doubling(), doubling(retry.WithUnknownErrorsPermanent()), doubling(retry.WithMaxElapsed(30*s))
+	external := retry.MustNew(retry.WithBackoff(retry.FromBackOff(func() backoff.BackOff {
+		return backoff.WithMaxRetries(backoff.NewConstantBackOff(s), 4)
+	})))
+	inner := func(reason error) error { return &retry.Error{Reason: reason, Attempts: 3, Err: errFlaky} }
+
+	for name, tc := range map[string]struct {
+		p       *retry.Policy
+		attempt int
+		err     error
+		after   time.Duration
+		dead    error
+	}{
+		"success":                 {p, 1, nil, 0, nil},
+		"first failure":           {p, 1, errFlaky, s, nil},
+		"counted from zero":       {p, 0, errFlaky, s, nil},
+		"second failure":          {p, 2, errFlaky, 2 * s, nil},
+		"last attempt":            {p, 3, errFlaky, 0, retry.ErrMaxAttempts},
+		"permanent":               {p, 1, sql.ErrNoRows, 0, sql.ErrNoRows},
+		"permanent by option":     {strict, 1, errFlaky, 0, errFlaky},
+		"outcome unknown":         {doubling(retry.WithAtMostOnce()), 1, errFlaky, 0, retry.ErrOutcomeUnknown},
+		"a delivery counts once":  {p, 1, inner(retry.ErrMaxAttempts), s, nil},
+		"shutdown":                {strict, 9, context.Canceled, 8 * s, nil},
+		"budget":                  {strict, 9, inner(retry.ErrBudgetExhausted), 8 * s, nil},
+		"breaker":                 {p, 9, inner(retry.ErrBreakerOpen), 8 * s, nil},
+		"long server wait":        {p, 9, retry.Throttled(errFlaky, time.Hour), time.Hour, nil},
+		"within the elapsed cap":  {timed, 5, errFlaky, 8 * s, nil},
+		"beyond the elapsed cap":  {timed, 6, errFlaky, 0, retry.ErrMaxElapsed},
+		"an absurd count":         {timed, math.MaxInt - 1, errFlaky, 0, retry.ErrMaxElapsed},
+		"another library's waits": {external, 4, errFlaky, s, nil},
+		"another library's end":   {external, 5, errFlaky, 0, retry.ErrMaxAttempts},
+	} {
+		after, dead := tc.p.Redeliver(tc.attempt, tc.err)
+		require.ErrorIs(t, dead, tc.dead, name)
+		assert.Equal(t, tc.after, after, name)
+	}
+}
