@@ -117,14 +117,14 @@ type score struct {
 }
 
 // BenchmarkContention has the contenders take turns for a few rounds, each with
-// the same work, and then reports on each. Run it with -benchtime 1x.
+// the same work, and then reports on each.
 func BenchmarkContention(b *testing.B) {
 	const rounds = 3
 	for _, l := range []load{
 		{"hot-row-burst", 64, 1, 1, 0},
 		{"hot-row", 64, 20, 1, 0},
-		{"hot-row-slow", 64, 4, 1, 3 * time.Millisecond},
-		{"many-rows", 64, 40, 100, 0},
+		{"hot-row-slow", 64, 3, 1, 3 * time.Millisecond},
+		{"many-rows", 64, 200, 100, 0},
 	} {
 		b.Run(l.name, func(b *testing.B) {
 			db := l.prepare(b)

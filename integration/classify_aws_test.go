@@ -51,7 +51,10 @@ func awsError(status int, code string) http.HandlerFunc {
 }
 
 func serve(t *testing.T, h http.HandlerFunc) (url string) {
-	s := httptest.NewServer(h)
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // or closing would reset the connection
+		h(w, r)
+	}))
 	t.Cleanup(s.Close)
 	return s.URL
 }

@@ -89,6 +89,14 @@ func TestClassifyConnecting(t *testing.T) {
 	})
 }
 
+// These two drivers read a DSN only when they first connect.
+func TestClassifyBadDSN(t *testing.T) {
+	for _, d := range []driver{pgxDriver, pqDriver} {
+		assertClass(t, retry.ClassPermanent, "nonsense", openDB(t, d.name, "nonsense here", 1).PingContext)
+		assertClass(t, retry.ClassPermanent, "sslmode", openDB(t, d.name, "host=127.0.0.1 sslmode=perhaps", 1).PingContext)
+	}
+}
+
 func TestClassifyFullMariaDB(t *testing.T) {
 	db := newDatabase(t, myDriver)
 	db.must(t, "CREATE USER "+db.schema, "GRANT ALL ON "+db.schema+".* TO "+db.schema, "SET GLOBAL max_connections = 10")

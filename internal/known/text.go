@@ -47,6 +47,7 @@ func byPrefix(text string) Fact {
 	switch {
 	case starts("sql: "), // no rows, a failed Scan, a wrong argument, a closed DB
 		starts("unsupported isolation: "), starts("pq: isolation level not supported"), starts("mysql: unsupported isolation level"),
+		starts(`missing "=" after `), starts("pq: wrong value for "), // a DSN of lib/pq
 		starts("redis: can't marshal "),
 		starts("this user requires "), starts("packet for query is too large"), // MySQL
 		starts("net/http: invalid "), starts("net/http: nil Context"), starts("unsupported protocol scheme "),
