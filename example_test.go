@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"syscall"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -67,6 +68,26 @@ func ExamplePending() {
 	}, poll)
 	fmt.Println(polls, err)
 	// Output: 5 <nil>
+}
+
+// Wait for a database at start-up.
+func ExampleWithMaxElapsed() {
+	ctx, db := context.Background(), &startingDB{refusals: 2}
+
+	startUp := retry.MustNew(retry.WithMaxElapsed(time.Minute), retry.WithAttemptTimeout(5*time.Second))
+	err := retry.Do(ctx, db.PingContext, startUp)
+	fmt.Println(err)
+	// Output: <nil>
+}
+
+// A startingDB stands in for a *sql.DB.
+type startingDB struct{ refusals int }
+
+func (db *startingDB) PingContext(context.Context) error {
+	if db.refusals--; db.refusals >= 0 {
+		return syscall.ECONNREFUSED
+	}
+	return nil
 }
 
 func ExampleWithAtMostOnce() {

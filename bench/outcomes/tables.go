@@ -97,6 +97,10 @@ var tables = []table{
 		}, load, failed),
 		play("Overload, 10 attempts", "overload", nil, recovery).with(10),
 		play("5,000 calls at once, 30% of attempts fail", "flaky", func(s *scenario) { s.Rate, s.Workers, s.Duration = 0, 5000, 0 }, failed),
+		play("5,000 calls at once into a 1 s blip, 200 ms an attempt", "blip", func(s *scenario) {
+			s.Rate, s.Workers, s.Duration, s.Latency = 0, 5000, 0, 200*time.Millisecond
+			s.Faults = []retrysim.Window{{For: time.Second}}
+		}, failed),
 	}},
 	{"A tenth and ten times", []peer{ours, noRetry, peers[2], awsStandard}, []row{
 		play("Flaky, 20 calls/s", "flaky", func(s *scenario) { s.Rate, s.Duration = 20, 20*time.Minute }, failed),
