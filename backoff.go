@@ -112,19 +112,17 @@ type schedule struct {
 	source backoff.BackOff
 }
 
-// next returns the wait after a failure of the given class, or false if the
-// schedule has ended.
-func (s *schedule) next(p *Policy, class Class) (time.Duration, bool) {
+// next returns the next wait, or false if the schedule has ended.
+func (s *schedule) next(p *Policy, throttled bool) (time.Duration, bool) {
 	s.n++
-	b := p.backoffAfter(class)
-	switch {
+	switch b := p.backoffFor(throttled); {
 	case b.shape == external:
 		return s.nextFrom(b.source)
 	case p.jitter == DecorrelatedJitter:
 		s.prev = decorrelate(b, s.prev)
 		return s.prev, true
 	}
-	return p.jitterAfter(class, s.n).spread(b.ceiling(s.n)), true
+	return p.spread(s.n, throttled), true
 }
 
 func (s *schedule) nextFrom(factory func() backoff.BackOff) (time.Duration, bool) {
@@ -138,24 +136,25 @@ func (s *schedule) nextFrom(factory func() backoff.BackOff) (time.Duration, bool
 	return max(d, 0), d != backoff.Stop
 }
 
-// backoffAfter returns the schedule that applies after a failure of a class.
-func (p *Policy) backoffAfter(class Class) Backoff {
+// backoffFor returns the schedule that applies after a failure.
+func (p *Policy) backoffFor(throttled bool) Backoff {
 	if p.backoff.shape != 0 {
 		return p.backoff
 	}
 	b := defaultBackoff
-	if class == ClassThrottled {
+	if throttled {
 		b.base *= throttleFactor
 	}
 	return b
 }
 
-// jitterAfter keeps the default schedule from drawing a short wait for a call
-// that is throttled again. The first wait may be short, so that a few callers do
-// not all sleep while the quota goes unused.
-func (p *Policy) jitterAfter(class Class, n int) Jitter {
-	if class == ClassThrottled && n > 1 && p.defaultSchedule() {
-		return EqualJitter
+// spread draws the nth wait. The default schedule draws no short one for a call
+// that is throttled again. The first may be short, so that a few callers do not
+// all sleep while the quota goes unused.
+func (p *Policy) spread(n int, throttled bool) time.Duration {
+	jitter := p.jitter
+	if throttled && n > 1 && p.defaultSchedule() {
+		jitter = EqualJitter
 	}
-	return p.jitter
+	return jitter.spread(p.backoffFor(throttled).ceiling(n))
 }

@@ -99,6 +99,11 @@ func TestServerWait(t *testing.T) {
 		require.NoError(t, retry.Do(t.Context(), s.op, exactly(0, retry.WithMaxServerWait(time.Hour))))
 		assert.Equal(t, []time.Duration{time.Hour}, s.waits())
 	})
+	virtual(t, "is believed when it is short", func(t *testing.T) {
+		s := failing(retry.Throttled(errFlaky, 150*time.Millisecond))
+		_ = retry.Do(t.Context(), s.op, retry.MustNew(retry.WithJitter(retry.NoJitter)))
+		assert.Equal(t, []time.Duration{150 * time.Millisecond, 200 * time.Millisecond}, s.waits())
+	})
 	virtual(t, "a throttle raises only the default schedule", func(t *testing.T) {
 		byDefault, byUser := failing(retry.Throttled(errFlaky, 0)), failing(retry.Throttled(errFlaky, 0))
 		_ = retry.Do(t.Context(), byDefault.op, retry.MustNew(retry.WithJitter(retry.NoJitter)))

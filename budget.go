@@ -19,9 +19,8 @@ import (
 //     nothing fails, and one a minute regardless. The bucket holds 10, plus one
 //     for each call that is retrying.
 //   - A retry that finds no token waits up to 3 s for one and sends nothing; a
-//     wait in vain uses up the attempt. Under the default schedule a last
-//     attempt waits likewise for a dependency that has fallen silent to answer
-//     someone.
+//     wait in vain uses up the attempt. Under the default schedule, a last
+//     attempt also waits while a dependency that used to answer is silent.
 //   - If new calls still fail 3 s after the bucket ran dry, it is an outage
 //     until the bucket is full again. Then only 10 calls may wait, and the rest
 //     end at once in [ErrBudgetExhausted]. A call with more than two attempts

@@ -195,7 +195,7 @@ func (c *call) backOff(floor time.Duration) error {
 		d = slept + FullJitter.spread(c.rival.window(c.p.contention, took))
 	} else {
 		var ok bool
-		if d, ok = c.schedule.next(c.p, c.last.class); !ok {
+		if d, ok = c.schedule.next(c.p, c.last.blindlyThrottled()); !ok {
 			return ErrMaxAttempts
 		}
 	}

@@ -67,6 +67,10 @@ type verdict struct {
 	unmarked bool // only this policy knows that err is permanent
 }
 
+// blindlyThrottled reports whether the server said to slow down and left it to
+// the schedule to guess for how long.
+func (v *verdict) blindlyThrottled() bool { return v.class == ClassThrottled && v.wait <= 0 }
+
 // judge classifies err: by ErrOutcomeUnknown, then its markers, the user's
 // classifiers and the default one. interrupted says that the attempt's context
 // has ended, which some drivers report with an error that looks permanent.

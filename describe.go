@@ -18,7 +18,7 @@ func (p *Policy) String() string {
 	parts := []string{strings.Join(p.settings(), ", ")}
 	if retries := p.attemptLimit() - 1; retries > 0 && p.backoff.shape != external {
 		parts = append(parts, "waits "+p.waits(retries))
-		if total := p.envelope(ClassTransient).total(retries); retries+1 < unlimited && retries > 1 {
+		if total := p.envelope(false).total(retries); retries+1 < unlimited && retries > 1 {
 			parts[1] += fmt.Sprintf(" (up to %v together)", total)
 		}
 	}
@@ -41,7 +41,7 @@ func (p *Policy) settings() []string {
 			list = append(list, fmt.Sprintf(format, args...))
 		}
 	}
-	n, b := p.attemptLimit(), p.backoffAfter(ClassTransient)
+	n, b := p.attemptLimit(), p.backoffFor(false)
 	note(n == 1, "1 attempt")
 	note(n > 1 && n < unlimited, "%d attempts", n)
 	note(n == unlimited, "unlimited attempts")
@@ -66,13 +66,13 @@ func (p *Policy) settings() []string {
 }
 
 func (p *Policy) waits(retries int) string {
-	b := p.envelope(ClassTransient)
+	b := p.envelope(false)
 	var list []string
 	for n := 1; n <= min(retries, listedWaits); n++ {
 		hi := b.ceiling(n)
 		lo := p.jitter.least(hi)
 		if p.jitter == DecorrelatedJitter {
-			lo, _ = decorrelatedRange(p.backoffAfter(ClassTransient), 0)
+			lo, _ = decorrelatedRange(p.backoffFor(false), 0)
 		}
 		text := hi.String()
 		if lo < hi {
@@ -90,9 +90,9 @@ func (p *Policy) waits(retries int) string {
 }
 
 // envelope returns the schedule whose ceilings are the longest waits that p can
-// draw after failures of a class.
-func (p *Policy) envelope(class Class) Backoff {
-	b := p.backoffAfter(class)
+// draw.
+func (p *Policy) envelope(throttled bool) Backoff {
+	b := p.backoffFor(throttled)
 	if p.jitter == DecorrelatedJitter && b.shape == exponential {
 		_, b.base = decorrelatedRange(b, 0)
 		b.factor = 3
@@ -110,7 +110,7 @@ func (p *Policy) longestWait() time.Duration {
 	if retries+1 == unlimited || p.limiter != nil || retries > 0 && p.backoff.shape == external {
 		return limit
 	}
-	each := max(p.envelope(ClassThrottled).ceiling(retries), p.jitter.mostAbove(p.maxServerWait))
+	each := max(p.envelope(true).ceiling(retries), p.jitter.mostAbove(p.maxServerWait))
 	if p.defaultSchedule() {
 		each = max(each, maxConflictWindow+maxConflictWindow/2)
 	}

@@ -55,7 +55,7 @@ type Error struct {
 	unknown bool
 }
 
-var oneLine = strings.NewReplacer("\r\n", "; ", "\n", "; ", "\r", "; ")
+var oneLine = strings.NewReplacer(":\n\t", ": ", "\n\t", "; ", "\r\n", "; ", "\n", "; ", "\r", "; ")
 
 // Error returns one line with the policy's name, the reason and the last error.
 func (e *Error) Error() string {
@@ -70,9 +70,13 @@ func (e *Error) Error() string {
 		fmt.Fprintf(&b, ": gave up after %d attempts", e.Attempts)
 	}
 	// A lower layer's text is kept whole, so say only what it does not.
+	var last string
+	if e.Err != nil {
+		last = fmt.Sprintf(": %v", e.Err)
+	}
 	var why []string
 	for _, err := range e.reasons() {
-		if err != ErrOutcomeUnknown || !errors.Is(e.Err, err) {
+		if !strings.Contains(last, err.Error()) {
 			why = append(why, err.Error())
 		}
 	}
@@ -82,10 +86,7 @@ func (e *Error) Error() string {
 	if len(why) > 0 {
 		fmt.Fprintf(&b, " (%s)", strings.Join(why, "; "))
 	}
-	if e.Err != nil {
-		fmt.Fprintf(&b, ": %v", e.Err)
-	}
-	return oneLine.Replace(b.String())
+	return oneLine.Replace(b.String() + last)
 }
 
 // Unwrap returns the last error and the reasons for giving up.

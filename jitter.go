@@ -7,7 +7,7 @@ import (
 )
 
 // A Jitter is a way to randomise waits, so that callers who failed together do
-// not come back together. None makes a wait longer than the schedule's maximum.
+// not come back together. Jitter never takes a wait past the schedule's maximum.
 type Jitter uint8
 
 const (

@@ -43,7 +43,7 @@ func WithName(name string) Option {
 // which means no retries.
 func WithMaxAttempts(n int) Option {
 	return option("WithMaxAttempts", n, n >= 1, "must be at least 1; for no limit use WithUnlimitedAttempts",
-		func(p *Policy) { p.maxAttempts = n })
+		func(p *Policy) { p.given.maxAttempts = n })
 }
 
 // WithUnlimitedAttempts retries until success, a permanent error, or the end of
@@ -54,7 +54,16 @@ func WithUnlimitedAttempts() Option { return WithMaxAttempts(unlimited) }
 // not interrupt a running attempt. Unless [WithMaxAttempts] is given too, time
 // is the only cap. d must be positive.
 func WithMaxElapsed(d time.Duration) Option {
-	return option("WithMaxElapsed", d, d > 0, mustBePositive, func(p *Policy) { p.maxElapsed = d })
+	return option("WithMaxElapsed", d, d > 0, mustBePositive, func(p *Policy) { p.given.maxElapsed = d })
+}
+
+// WithDefaultLimits is for libraries that make a policy from their users'
+// options. It replaces the default of three attempts with a count and an elapsed
+// cap, both of which lapse if the policy or a variant is given any limit of its
+// own: [WithMaxAttempts], [WithMaxElapsed] or a schedule from [FromBackOff].
+func WithDefaultLimits(attempts int, elapsed time.Duration) Option {
+	return option("WithDefaultLimits", fmt.Sprint(attempts, ", ", elapsed), attempts > 0 && elapsed > 0, mustBePositive,
+		func(p *Policy) { p.byDefault = limits{attempts, elapsed} })
 }
 
 // WithAttemptTimeout ends each attempt's context after d, and when the attempt
@@ -77,8 +86,9 @@ func WithMaxServerWait(d time.Duration) Option {
 
 // WithBackoff sets the schedule of waits, which is then followed for every
 // class of error. The default schedule adapts: it starts ten times as high
-// after a throttle, fits the number of rivals after a conflict, and holds a
-// last attempt back while the dependency is silent (see [Budget]).
+// after a throttle that names no wait, fits the number of rivals after a
+// conflict, and holds a last attempt back while the dependency is silent (see
+// [Budget]).
 func WithBackoff(b Backoff) Option {
 	err := b.validate()
 	return option("WithBackoff", b, err == nil, fmt.Sprint(err), func(p *Policy) { p.backoff = b })

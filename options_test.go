@@ -18,6 +18,7 @@ func TestInvalidOptionsAreNamed(t *testing.T) {
 		"WithMaxAttempts(-1)":                    retry.WithMaxAttempts(-1),
 		"WithMaxElapsed(0s)":                     retry.WithMaxElapsed(0),
 		"WithMaxElapsed(-1s)":                    retry.WithMaxElapsed(-s),
+		"WithDefaultLimits(0, 1s)":               retry.WithDefaultLimits(0, s),
 		"WithAttemptTimeout(0s)":                 retry.WithAttemptTimeout(0),
 		"WithMaxServerWait(-1s)":                 retry.WithMaxServerWait(-s),
 		"WithBackoff(Exponential(1s, NaN, 1s))":  retry.WithBackoff(retry.Exponential(s, math.NaN(), s)),
@@ -58,6 +59,19 @@ func TestOptionsWorkInAnyOrder(t *testing.T) {
 	always := retry.WithClassifier(func(error) (retry.Class, time.Duration) { return retry.ClassTransient, 0 })
 	for _, p := range []*retry.Policy{exactly(0, count, elapsed, never, always), exactly(0, always, never, elapsed, count)} {
 		assert.Equal(t, 5, gaveUp(t, retry.Do(t.Context(), failing(errFlaky).op, p), retry.ErrMaxAttempts).Attempts)
+	}
+}
+
+func TestDefaultLimitsYieldToAnyOther(t *testing.T) {
+	p := retry.MustNew(retry.WithDefaultLimits(20, time.Minute))
+	assert.Contains(t, p.String(), "20 attempts, within 1m0s,")
+	for want, opt := range map[string]retry.Option{
+		"50 attempts, Exponential":          retry.WithMaxAttempts(50),
+		"unlimited attempts, within 1h0m0s": retry.WithMaxElapsed(time.Hour),
+	} {
+		variant, err := p.With(opt)
+		require.NoError(t, err)
+		assert.Contains(t, variant.String(), want)
 	}
 }
 

@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -25,13 +26,13 @@ type Policy struct {
 	made   bool // by New or With
 	direct bool // nothing has to happen before a first attempt
 
-	name           string
-	maxAttempts    int // 0 if not set
-	maxElapsed     time.Duration
-	attemptTimeout time.Duration
-	maxServerWait  time.Duration
-	backoff        Backoff // zero if not set
-	jitter         Jitter
+	name             string
+	limits           // in force: those given, or else those by default
+	given, byDefault limits
+	attemptTimeout   time.Duration
+	maxServerWait    time.Duration
+	backoff          Backoff // zero if not set
+	jitter           Jitter
 
 	classifiers      []Classifier
 	retryIf          func(error) bool
@@ -51,8 +52,17 @@ type Policy struct {
 	breaker    Breaker
 }
 
+// limits end a call. Zero means that one is not set.
+type limits struct {
+	maxAttempts int
+	maxElapsed  time.Duration
+}
+
 // nilPolicy needs no budget: one call alone cannot empty a full one.
-var nilPolicy = &Policy{made: true, direct: true, maxServerWait: defaultMaxServerWait}
+var nilPolicy = &Policy{
+	made: true, direct: true, maxServerWait: defaultMaxServerWait,
+	limits: limits{maxAttempts: defaultAttempts}, byDefault: limits{maxAttempts: defaultAttempts},
+}
 
 func (p *Policy) orDefault() *Policy {
 	if p == nil || !p.made {
@@ -102,6 +112,9 @@ func (p *Policy) With(opts ...Option) (*Policy, error) {
 		return nil, err
 	}
 	q.classifiers = append(q.classifiers, p.classifiers...)
+	if q.limits = q.given; q.given == (limits{}) && q.backoff.shape != external {
+		q.limits = q.byDefault
+	}
 	q.direct = q.maxElapsed == 0 && q.attemptTimeout == 0 && len(q.observers) == 0 && !q.gated()
 	return &q, nil
 }
@@ -137,16 +150,7 @@ func (p *Policy) Name() string { return p.orDefault().name }
 // Budget returns the budget that p draws on, or nil if it has none.
 func (p *Policy) Budget() *Budget { return p.orDefault().budget }
 
-// attemptLimit applies the default count only where the user set no other end.
-func (p *Policy) attemptLimit() int {
-	switch {
-	case p.maxAttempts > 0:
-		return p.maxAttempts
-	case p.maxElapsed > 0, p.backoff.shape == external:
-		return unlimited
-	}
-	return defaultAttempts
-}
+func (p *Policy) attemptLimit() int { return cmp.Or(p.maxAttempts, unlimited) }
 
 // gated reports whether attempts need leave to start.
 func (p *Policy) gated() bool { return p.pacer != nil || p.limiter != nil || p.breaker != nil }

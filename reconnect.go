@@ -65,6 +65,9 @@ func (c *call) restart() {
 
 // A timeoutError is the error of an attempt that did not connect in time, which
 // may speak only of cancellation.
-type timeoutError struct{ error }
+type timeoutError struct{ err error }
 
-func (e timeoutError) Unwrap() []error { return []error{e.error, context.DeadlineExceeded} }
+func (e timeoutError) Error() string {
+	return "not connected within the attempt timeout: " + e.err.Error()
+}
+func (e timeoutError) Unwrap() []error { return []error{e.err, context.DeadlineExceeded} }

@@ -29,7 +29,7 @@ func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLet
 	p, attempt = p.orDefault(), max(attempt, 1)
 	cancelled := errors.Is(err, context.Canceled)
 	v := p.judge(err, cancelled)
-	after, more := p.nthWait(attempt, v.class)
+	after, more := p.nthWait(attempt, v.blindlyThrottled())
 	after = max(after, p.jitter.above(v.wait))
 
 	var reason error
@@ -43,7 +43,7 @@ func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLet
 		return 0, Permanent(err)
 	case attempt >= p.attemptLimit(), !more:
 		reason = ErrMaxAttempts
-	case p.maxElapsed > 0 && p.backoffAfter(v.class).total(attempt) >= p.maxElapsed:
+	case p.maxElapsed > 0 && p.backoffFor(v.blindlyThrottled()).total(attempt) >= p.maxElapsed:
 		reason = ErrMaxElapsed
 	}
 	if reason != nil {
@@ -60,14 +60,13 @@ func heldBack(err error) bool {
 
 // nthWait draws the wait after the nth attempt without knowing those before it.
 // If the schedule has ended, it returns its last wait and false.
-func (p *Policy) nthWait(n int, class Class) (d time.Duration, ok bool) {
-	b := p.backoffAfter(class)
-	if b.shape != external && p.jitter != DecorrelatedJitter {
-		return p.jitterAfter(class, n).spread(b.ceiling(n)), true
+func (p *Policy) nthWait(n int, throttled bool) (d time.Duration, ok bool) {
+	if p.backoff.shape != external && p.jitter != DecorrelatedJitter {
+		return p.spread(n, throttled), true
 	}
 	var s schedule
 	for range min(n, maxReplay) {
-		next, ok := s.next(p, class)
+		next, ok := s.next(p, throttled)
 		if !ok {
 			return d, false
 		}

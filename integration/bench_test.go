@@ -124,6 +124,7 @@ func BenchmarkContention(b *testing.B) {
 		{"hot-row-burst", 64, 1, 1, 0},
 		{"hot-row", 64, 20, 1, 0},
 		{"hot-row-slow", 64, 3, 1, 3 * time.Millisecond},
+		{"many-rows-short", 64, 40, 100, 0},
 		{"many-rows", 64, 200, 100, 0},
 	} {
 		b.Run(l.name, func(b *testing.B) {

@@ -47,6 +47,7 @@ type Fact struct {
 	// its context ends, in which case it is no answer from the server.
 	Interrupted bool
 	doubt       doubt
+	status      bool // a gRPC status has been read
 }
 
 // A doubt lets a more telling error elsewhere in the chain overrule this one.
@@ -76,7 +77,7 @@ func Recognize(err error) Fact {
 
 func (f *Fact) gather(err error) {
 	for err != nil {
-		f.add(recognizeOne(err))
+		f.add(recognizeOne(err, f.status))
 		switch e := err.(type) {
 		case interface{ Unwrap() error }:
 			err = e.Unwrap()
@@ -98,10 +99,12 @@ func (f *Fact) add(g Fact) {
 	f.Wait = max(f.Wait, g.Wait)
 	f.Attempts = max(f.Attempts, g.Attempts)
 	f.Refused = f.Refused || g.Refused
+	f.status = f.status || g.status
 }
 
-// recognizeOne looks at err alone, not at what it wraps.
-func recognizeOne(err error) Fact {
+// recognizeOne looks at err alone, not at what it wraps. Reading a gRPC status is
+// slow, and as in gRPC only the first counts, so pastStatus skips the rest.
+func recognizeOne(err error, pastStatus bool) Fact {
 	if t := reflect.TypeOf(err); t == plainError || t == wrappedError {
 		return byText(err.Error())
 	}
@@ -117,5 +120,8 @@ func recognizeOne(err error) Fact {
 	if f := byMethod(err); f.Kind != Unknown {
 		return f
 	}
-	return byReflection(err)
+	if f := byReflection(err); f != (Fact{}) || pastStatus {
+		return f
+	}
+	return grpcStatus(err)
 }

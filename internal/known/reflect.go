@@ -47,7 +47,7 @@ func byReflection(err error) Fact {
 		strings.HasSuffix(name, "GoAwayError") && field(v, "LastStreamID").IsValid(): // HTTP/2
 		return broken
 	}
-	return grpcStatus(err)
+	return Fact{}
 }
 
 // grpcStatus reads err.GRPCStatus(). Method names are constants at each call of
@@ -57,21 +57,29 @@ func grpcStatus(err error) Fact {
 	if status.Kind() != reflect.Pointer || status.IsNil() {
 		return Fact{}
 	}
-	code, details := get(status.MethodByName("Code")), get(status.MethodByName("Details"))
-	if !code.CanUint() || details.Kind() != reflect.Slice {
+	code := get(status.MethodByName("Code"))
+	details, ok := reflect.TypeAssert[interface{ Details() []any }](status)
+	if !code.CanUint() || !ok {
 		return Fact{}
 	}
-	for _, detail := range details.Seq2() {
-		if detail.Kind() != reflect.Interface || detail.IsNil() {
+	wait, hinted := retryInfo(details.Details())
+	f := grpcCode(code.Uint(), wait, hinted)
+	f.status = true
+	return f
+}
+
+func retryInfo(details []any) (wait time.Duration, found bool) {
+	for _, detail := range details {
+		if detail == nil {
 			continue
 		}
-		if delay := get(detail.Elem().MethodByName("GetRetryDelay")); delay.IsValid() {
+		if delay := get(reflect.ValueOf(detail).MethodByName("GetRetryDelay")); delay.IsValid() {
 			if d, ok := reflect.TypeAssert[interface{ AsDuration() time.Duration }](delay); ok {
-				return grpcCode(code.Uint(), d.AsDuration(), true)
+				return d.AsDuration(), true
 			}
 		}
 	}
-	return grpcCode(code.Uint(), 0, false)
+	return 0, false
 }
 
 // awsRetryAfter reads X-Amz-Retry-After, in milliseconds, from the response in
