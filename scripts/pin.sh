@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Makes the published nested modules require the root module at HEAD, and tidies
+# every module. Run it after committing a change to the root module.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/local-origin.sh
+
+version=$(cd "$scratch" && go list -m -f '{{.Version}}' "$root@$head")
+for module in "${published[@]}"; do
+	go -C "$module" mod edit -require="$root@$version"
+done
+for module in "${published[@]}" examples integration bench; do
+	go -C "$module" mod tidy
+done
+echo "pinned $version"
