@@ -18,7 +18,8 @@ import (
 type probe struct {
 	trailer  metadata.MD
 	peer     peer.Peer
-	finished atomic.Bool
+	finishes atomic.Uint32 // a count, since clearing a flag would take a locked write
+	before   uint32        // finishes at the start of this attempt
 	// StaticMethod, then the probe's own. They never change, so that an
 	// interceptor that keeps them cannot come to hold those of another call.
 	opts [4]grpc.CallOption
@@ -36,7 +37,7 @@ func newProbe() *probe {
 		grpc.StaticMethod(),
 		grpc.Trailer(&p.trailer),
 		grpc.Peer(&p.peer),
-		grpc.OnFinish(func(error) { p.finished.Store(true) }),
+		grpc.OnFinish(func(error) { p.finishes.Add(1) }),
 	}
 	return p
 }
@@ -58,14 +59,14 @@ func (p *probe) attach(opts []grpc.CallOption) ([]grpc.CallOption, callbacks) {
 
 func (p *probe) reset() {
 	p.trailer, p.peer.Addr = nil, unreached
-	p.finished.Store(false)
+	p.before = p.finishes.Load()
 }
 
 func (p *probe) evidence() evidence {
 	return evidence{trailer: p.trailer, unsent: p.unsent()}
 }
 
-func (p *probe) unsent() bool { return p.finished.Load() && p.peer.Addr == unreached }
+func (p *probe) unsent() bool { return p.finishes.Load() != p.before && p.peer.Addr == unreached }
 
 // callbacks are a caller's OnFinish options. gRPC promises to run each once, and
 // would run them for every attempt.

@@ -31,7 +31,7 @@ done
 user clone retry go mod edit -require="$root@v0.0.0" -replace="$root=$checkout"
 
 echo "install: the retrysim command"
-(cd "$scratch" && GOBIN=$scratch go install "$root/retrysim/cmd/retrysim@$head" && ./retrysim -scenario layers >/dev/null)
+(cd "$scratch" && GOBIN=$scratch/bin go install "$root/retrysim/cmd/retrysim@$head" && bin/retrysim -scenario layers >/dev/null)
 
 # The download cache has the layout of a proxy, with the zip that go made above.
 version=$(go -C "$scratch/git" list -m -f '{{.Version}}' "$root")
