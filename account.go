@@ -10,6 +10,8 @@ const (
 	// A last attempt stops waiting for an answer when no other call has failed
 	// for this long, since then nobody else is there to get one.
 	aloneAfter = time.Second
+	// One retry waits for a token at most this many times in a row.
+	maxTokenWaits = 10
 )
 
 // An account is one call's dealings with its budget, which may be nil.
@@ -59,8 +61,9 @@ func (c *call) pay() (paid bool, reason error) {
 			return false, reason
 		}
 	}
-	if paid, _ = a.budget.take(cost); !paid {
-		paid, reason = c.awaitTokens(cost)
+	paid, _, balance := a.budget.take(cost)
+	if !paid {
+		paid, reason = c.awaitTokens(cost, balance)
 	}
 	if paid {
 		a.paid, a.sent = cost, false
@@ -88,44 +91,56 @@ func (c *call) awaitAnswer() error {
 	return nil
 }
 
-// awaitTokens waits for the bucket to refill. Waiting calls poll, so that the
-// budget needs no channel or timer of its own. The longer the bucket has been
-// dry the more calls are waiting, and the less often each looks: that spreads
-// their return over about as long as the failure lasted.
-func (c *call) awaitTokens(cost float64) (paid bool, reason error) {
+// awaitTokens waits for the bucket to refill. Retries are let back in gradually,
+// so the wait is renewed while the dependency recovers: a batch that has sat out
+// a blip should not fail in the queue afterwards.
+func (c *call) awaitTokens(cost, balance float64) (paid bool, reason error) {
 	b := c.account.budget
-	refusable := c.p.maxAttempts != unlimited
-	limit := b.queue(c.attemptsLeft() >= defaultAttempts)
-	switch {
-	case limit > 0:
+	patience := b.queue(c.attemptsLeft() >= defaultAttempts)
+	if patience > 0 {
 		defer b.dequeue()
-	case refusable:
+	}
+	if c.p.maxAttempts == unlimited {
+		patience = max(patience, quietPerToken)
+	} else if patience == 0 {
 		return false, ErrBudgetExhausted
 	}
-	if !refusable {
-		limit = max(limit, quietPerToken)
-	}
 
-	// Under a time limit, keep a tenth of what is left for the attempt.
-	left, timeUp := c.timeLeft()
-	if usable := left - left/10; usable <= limit {
-		limit, reason = usable, timeUp
-		if c.p.attemptLimit() != unlimited {
-			reason = ErrBudgetExhausted
+	for range maxTokenWaits {
+		limit, before := patience, balance
+		// Under a time limit, keep a tenth of what is left for the attempt.
+		left, timeUp := c.timeLeft()
+		if usable := left - left/10; usable <= limit {
+			limit, reason = usable, timeUp
+			if c.p.attemptLimit() != unlimited {
+				reason = ErrBudgetExhausted
+			}
+		}
+		var cancelled error
+		if paid, balance, cancelled = c.poll(cost, limit, left/4); paid || cancelled != nil {
+			return paid, cancelled
+		}
+		if reason != nil || balance <= before {
+			break
 		}
 	}
-	longestLook := max(minLook, min(b.maxWait, left/4))
+	return false, reason
+}
+
+// poll looks for tokens until limit has passed, so that the budget needs no
+// channel or timer of its own. The longer the bucket has been dry the more calls
+// are waiting, and the less often each looks: that spreads their return over
+// about as long as the failure lasted.
+func (c *call) poll(cost float64, limit, longestLook time.Duration) (paid bool, balance float64, cancelled error) {
+	b := c.account.budget
 	for {
-		ok, dry := b.take(cost)
-		if ok {
-			return true, nil
+		paid, dry, balance := b.take(cost)
+		if paid || limit <= 0 {
+			return paid, balance, nil
 		}
-		if limit <= 0 {
-			return false, reason
-		}
-		look := min(limit, EqualJitter.spread(min(max(dry, minLook), longestLook)))
+		look := min(limit, EqualJitter.spread(max(minLook, min(dry, b.maxWait, longestLook))))
 		if err := c.sleep(look); err != nil {
-			return false, err
+			return false, balance, err
 		}
 		limit -= look
 	}

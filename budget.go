@@ -19,7 +19,8 @@ import (
 //     nothing fails, and one a minute regardless. The bucket holds 10, plus one
 //     for each call that is retrying.
 //   - A retry that finds no token waits up to 3 s for one and sends nothing; a
-//     wait in vain uses up the attempt. Under the default schedule, a last
+//     wait in vain uses up the attempt. While the dependency is recovering, the
+//     wait may go on for ten times as long. Under the default schedule, a last
 //     attempt also waits while a dependency that used to answer is silent.
 //   - If new calls still fail 3 s after the bucket ran dry, it is an outage
 //     until the bucket is full again. Then only 10 calls may wait, and the rest
@@ -39,6 +40,7 @@ type Budget struct {
 	mu       sync.Mutex
 	tokens   float64
 	answers  uint64        // so far; not kept up while content
+	balance  float64       // what answers have earned, less one for each failure; likewise
 	retrying int           // calls that have failed and not yet ended
 	waiting  int           // calls that hold a place in the wait for a token
 	outage   int           // calls that have joined the outage; 0 if there is none
@@ -194,6 +196,7 @@ func (b *Budget) earn(paid float64) {
 	b.lock()
 	defer b.mu.Unlock()
 	b.answers++
+	b.balance += b.ratio
 	if b.credit(paid + b.ratio); b.tokens >= b.capacity() {
 		b.mood.Store(content)
 	}
@@ -214,6 +217,7 @@ func (b *Budget) failed(first bool) (answers uint64) {
 	defer b.mu.Unlock()
 	b.attend()
 	b.failedAt, b.quiet = now, now
+	b.balance--
 	if first {
 		b.retrying++
 		if !b.dry.IsZero() && now.Sub(b.dry) >= b.maxWait {
@@ -233,19 +237,19 @@ func (b *Budget) leave(unspent float64) {
 }
 
 // take takes tokens if they are there. If not, it returns how long the bucket
-// has been dry.
-func (b *Budget) take(tokens float64) (ok bool, dry time.Duration) {
+// has been dry, and a balance that rises while the dependency is recovering.
+func (b *Budget) take(tokens float64) (ok bool, dry time.Duration, balance float64) {
 	now := b.lock()
 	defer b.mu.Unlock()
 	if b.tokens >= tokens {
 		b.attend()
 		b.tokens -= tokens
-		return true, 0
+		return true, 0, 0
 	}
 	if b.dry.IsZero() {
 		b.dry = now
 	}
-	return false, now.Sub(b.dry)
+	return false, now.Sub(b.dry), b.balance
 }
 
 // spare takes tokens for a hedge, if that leaves one for a retry.

@@ -116,7 +116,7 @@ func (p *Policy) longestWait() time.Duration {
 	}
 	var once time.Duration
 	if p.budget != nil {
-		each = addDurations(each, p.budget.maxWait)
+		each = addDurations(each, toDuration(maxTokenWaits*float64(p.budget.maxWait)))
 		if retries > 1 && p.defaultSchedule() {
 			once = p.budget.maxWait
 		}

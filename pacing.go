@@ -32,9 +32,9 @@ const (
 	timeoutRun     = 3 // a stray timeout says nothing about load
 
 	// After a cut the rate grows as exp(cubicGrowth·t³): for 4 s it stays near
-	// the rate that was too much, and by 8 s it has doubled. A rate that is only
+	// the rate that was too much, and by 9 s it has doubled. A rate that is only
 	// a first guess doubles twice a second instead.
-	cubicGrowth   = 0.0016
+	cubicGrowth   = 0.0012
 	quickGrowth   = 1.4 // attempts a second, for each answer
 	typicalMemory = 10 * time.Second
 )
@@ -194,7 +194,7 @@ func (k *pacer) cut(now time.Time) {
 	rate := 0.9 * k.rate
 	if answers := k.answers - k.cutAfter; answers >= 10 {
 		allowed := answers / now.Sub(k.cutAt).Seconds()
-		rate = min(rate, max(0.97*allowed, 0.75*k.rate))
+		rate = min(rate, max(0.95*allowed, 0.75*k.rate))
 	}
 	// A rate that was far from being used says nothing, so start from a guess.
 	if k.quick = k.rate == 0 || k.rate > 2*k.recent; k.quick {

@@ -76,6 +76,14 @@ func TestBlip(t *testing.T) {
 	assert.LessOrEqual(t, sparse.FailedShare(), 0.01)
 }
 
+func TestBatchSitsOutABlip(t *testing.T) {
+	got := play(t, "blip", defaults, func(s *scenario) {
+		s.Rate, s.Workers, s.Duration, s.Latency = 0, 5000, 0, 200*time.Millisecond
+		s.Faults = []retrysim.Window{{For: time.Second}}
+	})
+	assert.LessOrEqual(t, got.FailedShare(), 0.01)
+}
+
 func TestOutage(t *testing.T) {
 	got := play(t, "outage", defaults)
 	assert.LessOrEqual(t, got.Load(), 1.005)

@@ -100,7 +100,7 @@ var tables = []table{
 		play("5,000 calls at once into a 1 s blip, 200 ms an attempt", "blip", func(s *scenario) {
 			s.Rate, s.Workers, s.Duration, s.Latency = 0, 5000, 0, 200*time.Millisecond
 			s.Faults = []retrysim.Window{{For: time.Second}}
-		}, failed),
+		}, failed, elapsed),
 	}},
 	{"A tenth and ten times", []peer{ours, noRetry, peers[2], awsStandard}, []row{
 		play("Flaky, 20 calls/s", "flaky", func(s *scenario) { s.Rate, s.Duration = 20, 20*time.Minute }, failed),
@@ -108,6 +108,7 @@ var tables = []table{
 		play("Flaky, 100 ms an attempt", "flaky", func(s *scenario) { s.Latency *= 10 }, failed),
 		play("Blip, 20 calls/s", "blip", blips(20, 2*time.Second), failed, load),
 		play("Blip, 2,000 calls/s", "blip", at(2000), failed, load),
+		play("Blip, 100 ms an attempt", "blip", func(s *scenario) { s.Latency *= 10 }, failed, load),
 		play("Blip of 0.2 s", "blip", lasting(200*time.Millisecond), failed, load),
 		play("Blip of 20 s", "blip", lasting(20*time.Second), failed, load),
 		play("Outage, 20 calls/s", "outage", at(20), load, timeToFail),
