@@ -230,6 +230,9 @@ func (c *call) giveUp(reason error) error {
 		e.cause = context.Cause(c.ctx)
 	}
 	report(c.ctx, e.Attempts, e.unknown)
+	if e.unknown {
+		reason = ErrOutcomeUnknown // to an observer it matters more than a cancellation
+	}
 	c.observe(Event{Kind: EventGiveUp, Err: e.Err, Class: c.last.class, Wait: e.Wait, Reason: reason})
 	return e
 }

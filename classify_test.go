@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/retrytest"
 )
 
 // The integration module checks the errors of real drivers. These types check
@@ -145,9 +146,9 @@ func TestWhoDecides(t *testing.T) {
 		"RetryIf true":                       {retryIf(true), sql.ErrNoRows, retry.ClassTransient},
 		"RetryIf true keeps a retried class": {retryIf(true), stateError("40001"), retry.ClassConflict},
 	} {
-		var r recorder
-		_ = retry.Do(t.Context(), failing(tc.err).op, exactly(0, tc.opt, retry.WithObserver(r.observe)))
-		assert.Equal(t, tc.want, r.events[0].Class, name)
+		var r retrytest.Recorder
+		_ = retry.Do(t.Context(), failing(tc.err).op, exactly(0, tc.opt, retry.WithObserver(r.Observe)))
+		assert.Equal(t, tc.want, r.Events()[0].Class, name)
 	}
 
 	p := exactly(0, says(retry.ClassPermanent))

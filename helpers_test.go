@@ -3,7 +3,6 @@ package retry_test
 import (
 	"context"
 	"errors"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,25 +47,6 @@ func succeeding(context.Context) error { return nil }
 // exactly waits d between attempts.
 func exactly(d time.Duration, opts ...retry.Option) *retry.Policy {
 	return retry.MustNew(append(opts, retry.WithBackoff(retry.Constant(d)), retry.WithJitter(retry.NoJitter))...)
-}
-
-type recorder struct {
-	mu     sync.Mutex
-	events []retry.Event
-}
-
-func (r *recorder) observe(_ context.Context, e retry.Event) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.events = append(r.events, e)
-}
-
-func (r *recorder) kinds() []retry.EventKind {
-	var kinds []retry.EventKind
-	for _, e := range r.events {
-		kinds = append(kinds, e.Kind)
-	}
-	return kinds
 }
 
 // gaveUp checks that err is an *Error with the given reason, and returns its fields.

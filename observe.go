@@ -27,6 +27,7 @@ type Event struct {
 	// server asked for, if any.
 	Wait time.Duration
 	// Reason is the [Error.Reason] for giving up, or nil for a permanent error.
+	// It is [ErrOutcomeUnknown] whenever that matches, even after a cancellation.
 	Reason error
 	// Budget is the budget that the call draws on, or nil.
 	Budget *Budget

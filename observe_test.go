@@ -1,6 +1,7 @@
 package retry_test
 
 import (
+	"context"
 	"log/slog"
 	"strings"
 	"testing"
@@ -10,18 +11,25 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/retrytest"
 )
 
 func TestObservers(t *testing.T) {
 	virtual(t, "all get every event", func(t *testing.T) {
-		var a, b recorder
-		p := exactly(time.Second, retry.WithName("db"), retry.WithObserver(a.observe), retry.WithObserver(b.observe))
+		var a, b retrytest.Recorder
+		p := exactly(time.Second, retry.WithName("db"), retry.WithObserver(a.Observe), retry.WithObserver(b.Observe))
 		require.NoError(t, retry.Do(t.Context(), failing(errFlaky, nil).op, p))
 		assert.Equal(t, []retry.Event{
 			{Kind: retry.EventRetry, Policy: "db", Attempt: 1, Err: errFlaky, Class: retry.ClassTransient, Wait: time.Second, Budget: p.Budget()},
 			{Kind: retry.EventSuccess, Policy: "db", Attempt: 2, Budget: p.Budget()},
-		}, a.events)
-		assert.Equal(t, a.events, b.events)
+		}, a.Events())
+		assert.Equal(t, a.Events(), b.Events())
+	})
+	virtual(t, "hear of a cancelled write as an unknown outcome", func(t *testing.T) {
+		var r retrytest.Recorder
+		ctx, cancel := context.WithCancel(t.Context())
+		_ = retry.Do(ctx, func(context.Context) error { cancel(); return errFlaky }, retry.MustNew(retry.WithAtMostOnce(), retry.WithObserver(r.Observe)))
+		assert.Equal(t, retry.ErrOutcomeUnknown, r.Events()[0].Reason)
 	})
 	virtual(t, "slog", func(t *testing.T) {
 		var out strings.Builder

@@ -11,12 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/retrytest"
 )
 
 func TestReconnect(t *testing.T) {
 	virtual(t, "connected restarts the schedule, the count and the elapsed cap", func(t *testing.T) {
-		var r recorder
-		p := retry.MustNew(retry.WithJitter(retry.NoJitter), retry.WithMaxAttempts(3), retry.WithMaxElapsed(time.Minute), retry.WithObserver(r.observe))
+		var r retrytest.Recorder
+		p := retry.MustNew(retry.WithJitter(retry.NoJitter), retry.WithMaxAttempts(3), retry.WithMaxElapsed(time.Minute), retry.WithObserver(r.Observe))
 		runs := 0
 		err := retry.Reconnect(t.Context(), func(_ context.Context, connected func()) error {
 			if runs++; runs == 3 {
@@ -28,11 +29,11 @@ func TestReconnect(t *testing.T) {
 		}, p)
 		assert.Equal(t, 3, gaveUp(t, err, retry.ErrMaxAttempts).Attempts)
 		var waits []time.Duration
-		for _, e := range r.events {
+		for _, e := range r.Events() {
 			waits = append(waits, e.Wait/time.Millisecond)
 		}
 		assert.Equal(t, []time.Duration{100, 200, 0, 100, 200, 0}, waits)
-		assert.Equal(t, retry.EventSuccess, r.events[2].Kind)
+		assert.Equal(t, retry.EventSuccess, r.Events()[2].Kind)
 	})
 	virtual(t, "connected is an answer at once, from any goroutine", func(t *testing.T) {
 		p, runs := retry.MustNew(), 0

@@ -16,19 +16,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/retrytest"
 )
 
 func TestCounts(t *testing.T) {
 	virtual(t, "three attempts make two waits and one give-up", func(t *testing.T) {
-		var r recorder
+		var r retrytest.Recorder
 		s := failing(errFlaky)
-		err := retry.Do(t.Context(), s.op, retry.MustNew(retry.WithObserver(r.observe)))
+		err := retry.Do(t.Context(), s.op, retry.MustNew(retry.WithObserver(r.Observe)))
 
 		e := gaveUp(t, err, retry.ErrMaxAttempts)
 		assert.Equal(t, 3, e.Attempts)
 		assert.Equal(t, errFlaky, e.Err)
-		require.Equal(t, []retry.EventKind{retry.EventRetry, retry.EventRetry, retry.EventGiveUp}, r.kinds())
-		assert.Equal(t, []time.Duration{r.events[0].Wait, r.events[1].Wait}, s.waits())
+		require.Len(t, r.Events(), 3)
+		assert.Equal(t, r.Events()[:2], r.Events(retry.EventRetry))
+		assert.Equal(t, retry.EventGiveUp, r.Events()[2].Kind)
+		assert.Equal(t, []time.Duration{r.Events()[0].Wait, r.Events()[1].Wait}, s.waits())
 		assert.Zero(t, time.Since(s.calls[2]), "no wait follows the last attempt")
 	})
 	for name, p := range map[string]*retry.Policy{"nil": nil, "zero": {}} {
