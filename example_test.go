@@ -12,7 +12,36 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/retryhttp"
 )
+
+func Example() {
+	ctx, inventory := context.Background(), new(flakyService)
+
+	policy := retry.MustNew() // one for each dependency, shared by all its calls
+
+	err := retry.Do(ctx, func(ctx context.Context) error {
+		return inventory.Refresh(ctx)
+	}, policy)
+
+	client := retryhttp.NewClient(policy) // or an *http.Client that retries what is safe
+	defer client.CloseIdleConnections()
+
+	fmt.Println(inventory.calls, err)
+	// Output: 3 <nil>
+}
+
+// A flakyService refuses its first two calls.
+type flakyService struct{ calls int }
+
+func (s *flakyService) Refresh(context.Context) error {
+	if s.calls++; s.calls <= 2 {
+		return syscall.ECONNREFUSED
+	}
+	return nil
+}
+
+func (s *flakyService) PingContext(ctx context.Context) error { return s.Refresh(ctx) }
 
 func ExampleDo() {
 	policy := retry.MustNew() // one for each dependency, shared by all its calls
@@ -72,22 +101,12 @@ func ExamplePending() {
 
 // Wait for a database at start-up.
 func ExampleWithMaxElapsed() {
-	ctx, db := context.Background(), &startingDB{refusals: 2}
+	ctx, db := context.Background(), new(flakyService) // stands in for a *sql.DB
 
 	startUp := retry.MustNew(retry.WithMaxElapsed(time.Minute), retry.WithAttemptTimeout(5*time.Second))
 	err := retry.Do(ctx, db.PingContext, startUp)
 	fmt.Println(err)
 	// Output: <nil>
-}
-
-// A startingDB stands in for a *sql.DB.
-type startingDB struct{ refusals int }
-
-func (db *startingDB) PingContext(context.Context) error {
-	if db.refusals--; db.refusals >= 0 {
-		return syscall.ECONNREFUSED
-	}
-	return nil
 }
 
 func ExampleWithAtMostOnce() {

@@ -107,6 +107,19 @@ func BenchmarkDoSuccessDeepContext(b *testing.B) {
 	benchmarkSuccess(b, ctx)
 }
 
+// While any call is retrying, the others have to check whether it encloses them.
+func BenchmarkDoSuccessBesideARetry(b *testing.B) {
+	first := true
+	_ = retry.Do(b.Context(), func(context.Context) error {
+		if first {
+			first = false
+			return errFlaky
+		}
+		benchmarkSuccess(b, b.Context())
+		return nil
+	}, nil)
+}
+
 func BenchmarkDoSuccessParallel(b *testing.B) {
 	for _, c := range append(contenders(retry.MustNew()), awsTokens()) {
 		b.Run(c.name, func(b *testing.B) {
