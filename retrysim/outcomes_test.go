@@ -170,7 +170,7 @@ func TestPublishedFigures(t *testing.T) {
 		"exponential":  {doubling, retry.NoJitter, 20, 1861, 63},
 		"equal":        {doubling, retry.EqualJitter, 80, 812, 6.6},
 		"full":         {doubling, retry.FullJitter, 80, 797, 4.9},
-		"decorrelated": {retry.Exponential(5*time.Millisecond, 2, 2*time.Second), retry.DecorrelatedJitter, 120, 999, 4.5},
+		"decorrelated": {retry.Exponential(5*time.Millisecond, 2, 2*time.Second), retry.DecorrelatedJitter, 300, 999, 4.5},
 	} {
 		writes, seconds := mean(t, tc.runs, policy(retry.WithBackoff(tc.backoff), retry.WithJitter(tc.jitter), retry.WithUnlimitedAttempts()))
 		t.Logf("%s: %.0f writes in %.1f s", name, writes, seconds)
