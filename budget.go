@@ -1,12 +1,12 @@
 package retry
 
 import (
-	"errors"
-	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/retry/retry/internal/options"
 )
 
 // A Budget bounds the retries that are wasted on a failing dependency, while
@@ -29,7 +29,8 @@ import (
 //     failed and a backlog is building.
 //
 // Every policy has a budget of its own by default. Change its settings with
-// [WithOwnBudget], or make one to share with [NewBudget]. It is safe for concurrent use.
+// [WithOwnBudget], or make one to share with [NewBudget]. It is safe for
+// concurrent use.
 type Budget struct {
 	size    float64
 	ratio   float64
@@ -115,15 +116,7 @@ func BudgetMaxWait(d time.Duration) BudgetOption {
 // NewBudget returns a full budget. The error names each option that is invalid.
 func NewBudget(opts ...BudgetOption) (*Budget, error) {
 	b := defaultBudget.fresh()
-	var errs []error
-	for i, opt := range opts {
-		if opt == nil {
-			errs = append(errs, fmt.Errorf("retry: budget option %d is nil", i+1))
-		} else {
-			errs = append(errs, opt(b))
-		}
-	}
-	if err := errors.Join(errs...); err != nil {
+	if err := options.Apply("retry: budget option", b, opts); err != nil {
 		return nil, err
 	}
 	return b.fresh(), nil

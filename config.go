@@ -214,7 +214,10 @@ func (c Config) budget() Option {
 	}
 }
 
-func (c Config) value(name string) string { return c.values[keyIndex(name)] }
+// value takes a key's own spelling, so it needs none of keyIndex's folding.
+func (c Config) value(name string) string {
+	return c.values[slices.IndexFunc(keys[:], func(k key) bool { return k.name == name })]
+}
 
 func (c Config) duration(name string, unset time.Duration) time.Duration {
 	if d, err := time.ParseDuration(c.value(name)); err == nil {

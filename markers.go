@@ -1,7 +1,6 @@
 package retry
 
 import (
-	"reflect"
 	"strings"
 	"time"
 
@@ -94,13 +93,11 @@ func readMarks(err error) marks {
 	return m
 }
 
-var plainError = reflect.TypeOf(ErrOutcomeUnknown)
-
 // saysOutcomeUnknown reports whether err is ErrOutcomeUnknown, or what is left
 // of it once the chain has been reduced to text. The verb %v does that, and so
 // does http.Client when its Timeout fires. Neither should get a write repeated.
 func saysOutcomeUnknown(err error) bool {
-	if _, timeout := err.(interface{ Timeout() bool }); !timeout && reflect.TypeOf(err) != plainError {
+	if _, timeout := err.(interface{ Timeout() bool }); !timeout && !known.TextOnly(err) {
 		return false
 	}
 	return strings.Contains(err.Error(), ErrOutcomeUnknown.Error())

@@ -2,11 +2,11 @@ package retry
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"time"
+
+	"github.com/retry/retry/internal/options"
 )
 
 const (
@@ -100,15 +100,7 @@ func (p *Policy) With(opts ...Option) (*Policy, error) {
 	}
 	q := *p
 	q.classifiers, q.observers = nil, slices.Clip(p.observers)
-	var errs []error
-	for i, opt := range opts {
-		if opt == nil {
-			errs = append(errs, fmt.Errorf("retry: option %d is nil", i+1))
-		} else {
-			errs = append(errs, opt(&q))
-		}
-	}
-	if err := errors.Join(errs...); err != nil {
+	if err := options.Apply("retry: option", &q, opts); err != nil {
 		return nil, err
 	}
 	q.classifiers = append(q.classifiers, p.classifiers...)

@@ -3,10 +3,10 @@ package retryhttp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/options"
 )
 
 var errNilRequest = retry.Permanent(errors.New("retryhttp: request or its URL is nil"))
@@ -40,15 +40,7 @@ func NewTransport(base http.RoundTripper, p *retry.Policy, opts ...Option) http.
 		base = http.DefaultTransport
 	}
 	t := &transport{base: base, hosts: hostTable{policy: p}}
-	var errs []error
-	for i, opt := range opts {
-		if opt == nil {
-			errs = append(errs, fmt.Errorf("retryhttp: option %d is nil", i+1))
-		} else {
-			errs = append(errs, opt(t))
-		}
-	}
-	t.invalid = retry.Permanent(errors.Join(errs...))
+	t.invalid = retry.Permanent(options.Apply("retryhttp: option", t, opts))
 	return t
 }
 

@@ -2,10 +2,7 @@
 // drivers and clients, none of which it imports.
 package known
 
-import (
-	"reflect"
-	"time"
-)
+import "time"
 
 // A Kind says whether and how an error is worth retrying. It is retry.Class,
 // declared here so that both packages can use it.
@@ -105,7 +102,7 @@ func (f *Fact) add(g Fact) {
 // recognizeOne looks at err alone, not at what it wraps. Reading a gRPC status is
 // slow, and as in gRPC only the first counts, so pastStatus skips the rest.
 func recognizeOne(err error, pastStatus bool) Fact {
-	if t := reflect.TypeOf(err); t == plainError || t == wrappedError {
+	if TextOnly(err) {
 		return byText(err.Error())
 	}
 	switch err.(type) {

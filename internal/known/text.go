@@ -15,6 +15,12 @@ var (
 	wrappedError = reflect.TypeOf(fmt.Errorf("%w", errors.ErrUnsupported))
 )
 
+// TextOnly reports whether err comes from errors.New or fmt.Errorf.
+func TextOnly(err error) bool {
+	t := reflect.TypeOf(err)
+	return t == plainError || t == wrappedError
+}
+
 // byText recognises sentinels, and messages that have no type of their own.
 func byText(text string) Fact {
 	switch text {
