@@ -18,9 +18,9 @@ type Result struct {
 	// Mean, P50, P99 and P999 describe the length of the calls that succeeded.
 	Mean, P50, P99, P999 time.Duration
 
-	// Affected counts the calls that met a failure at any time, Lost those that
-	// failed in the end, and Wasted the attempts that failed.
-	Affected, Lost, Wasted int
+	// Total counts the calls of the whole run, Affected those that met a failure,
+	// Lost those that failed in the end, and Wasted the attempts that failed.
+	Total, Affected, Lost, Wasted int
 	// LongestWait is the most time that one call spent outside its attempts.
 	LongestWait time.Duration
 
@@ -127,6 +127,7 @@ func (l *log) call(c *call, ended time.Duration, succeeded bool) {
 	if c.affected || !succeeded {
 		l.r.Affected++
 	}
+	l.r.Total++
 	sample.Calls++
 	if succeeded {
 		sample.Succeeded++

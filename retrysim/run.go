@@ -121,12 +121,17 @@ func (r *run) now() time.Duration { return time.Since(r.server.start) }
 
 func (r *run) open(ctx context.Context, calls *sync.WaitGroup) {
 	rng := rand.New(rand.NewPCG(r.Seed, 2))
+	// Calls are drawn at the higher of the two rates, and thinned to the one in force.
+	most := max(r.Rate, r.FaultRate)
 	for ctx.Err() == nil {
-		gap := rng.ExpFloat64() / r.Rate
+		gap := rng.ExpFloat64() / most
 		if gap >= (r.Duration - r.now()).Seconds() {
 			return
 		}
 		time.Sleep(seconds(gap))
+		if rate := r.valueAt(r.now(), r.Rate, r.FaultRate); rate < most && rng.Float64() >= rate/most {
+			continue
+		}
 		client := r.clients[rng.IntN(len(r.clients))]
 		calls.Go(func() { r.call(ctx, client, false) })
 	}

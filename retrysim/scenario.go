@@ -8,7 +8,7 @@ import (
 )
 
 // A Scenario is a workload and a server with a fault. Start from one of
-// [Scenarios], or from [Random], and change what differs in your system.
+// [Scenarios], or from [Random] or [Strain], and change what differs in your system.
 // Zero turns a feature off.
 type Scenario struct {
 	Name, About string
@@ -34,10 +34,11 @@ type Scenario struct {
 	// Deadline ends the context of each call so long after its start.
 	Deadline time.Duration
 
-	// Latency is how long an attempt takes, give or take a fifth.
-	Latency time.Duration
-	// FailLatency is exactly how long it takes to fail with [ErrUnavailable], if
-	// that differs from Latency.
+	// Latency is how long an attempt takes, give or take a fifth. With a
+	// MaxLatency, it takes any time from the one to the other.
+	Latency, MaxLatency time.Duration
+	// FailLatency is exactly how long it takes to fail with [ErrUnavailable] or
+	// [ErrThrottled], if that differs from Latency.
 	FailLatency time.Duration
 	// Flaky is the share of attempts that fail with [ErrUnavailable].
 	Flaky float64
@@ -51,9 +52,10 @@ type Scenario struct {
 	// [ErrUnavailable], or when a server with a Capacity stalls. If there are
 	// any, the result describes the calls begun in them.
 	Faults []Window
-	// Severity is the share of attempts that a fault fails. If it is set, a server
-	// with a Capacity does not stall.
-	Severity float64
+	// Severity is the share of attempts that a fault fails. In a fault FaultRate
+	// takes the place of Rate, FaultCapacity that of Capacity or Quota, and
+	// FaultDoomed that of Doomed. If any of the four is set, a fault does only that.
+	Severity, FaultRate, FaultCapacity, FaultDoomed float64
 	// Capacity makes the server a FIFO queue that serves so many attempts a
 	// second. A caller leaves with [ErrTimeout] after Timeout, and the server
 	// does the work all the same.
@@ -66,6 +68,12 @@ type Scenario struct {
 	// with [ErrThrottled]. From half of Duration on it is LaterQuota, if set.
 	Quota, LaterQuota float64
 	Burst             int
+	// QuotaWindow hands out the quota whole, at the start of each period of this
+	// length, in place of a Burst.
+	QuotaWindow time.Duration
+	// Concurrency admits so many attempts at once, and refuses the rest with
+	// [ErrThrottled].
+	Concurrency int
 	// As503 reports timeouts and throttles as [ErrUnavailable], as a gateway does.
 	As503 bool
 	// HotRow makes each attempt read one row and write it back under optimistic
@@ -140,7 +148,7 @@ func (s Scenario) Validate() error {
 		}
 		return fmt.Errorf("retrysim: scenario %q is empty or unknown; the standard ones are %v", s.Name, names)
 	}
-	calls := (s.Rate + float64(s.Workers)/s.Latency.Seconds()) * s.Duration.Seconds()
+	calls := (max(s.Rate, s.FaultRate) + float64(s.Workers)/s.Latency.Seconds()) * s.Duration.Seconds()
 	calls += float64(s.Workers) * float64(s.Items)
 	errs := []error{
 		within("Rate", s.Rate, 0, maxAtOnce), within("Workers", s.Workers, 0, maxAtOnce),
@@ -153,12 +161,19 @@ func (s Scenario) Validate() error {
 		within("Flaky", s.Flaky, 0, 1), within("Slow", s.Slow, 0, 1), within("SlowLatency", s.SlowLatency, 0, time.Hour),
 		within("Capacity", s.Capacity, 0, 1e9), within("Timeout", s.Timeout, 0, time.Hour),
 		within("Quota", s.Quota, 0, 1e9), within("LaterQuota", s.LaterQuota, 0, 1e9), within("Burst", s.Burst, 0, 1e9),
+		within("MaxLatency", cmp.Or(s.MaxLatency, s.Latency), s.Latency, time.Hour),
+		within("FaultRate", s.FaultRate, 0, maxAtOnce), within("FaultCapacity", s.FaultCapacity, 0, 1e9),
+		within("FaultDoomed", s.FaultDoomed, 0, 1), within("QuotaWindow", s.QuotaWindow, 0, maxDuration),
+		within("Concurrency", s.Concurrency, 0, 1e9),
 		rule((s.Rate != 0) != (s.Workers != 0), "set either Rate or Workers"),
 		rule(s.Rate == 0 || s.Duration != 0, "Rate needs a Duration"),
 		rule(s.Capacity == 0 || s.Timeout > 0, "Capacity needs a Timeout"),
 		rule(s.Queue == 0 || s.Capacity > 0, "Queue needs a Capacity"),
 		rule(s.Items == 0 || s.Duration == 0, "set either Items or Duration"),
-		rule(s.Severity == 0 || len(s.Faults) > 0, "Severity needs a fault"),
+		rule(!s.partial() || len(s.Faults) > 0, "Severity, FaultRate, FaultCapacity and FaultDoomed need a fault"),
+		rule(s.FaultRate == 0 || s.Rate > 0, "FaultRate needs a Rate"),
+		rule(s.FaultCapacity == 0 || s.Capacity > 0 || s.Quota > 0, "FaultCapacity needs a Capacity or a Quota"),
+		rule(s.QuotaWindow == 0 || s.Quota > 0, "QuotaWindow needs a Quota"),
 		rule(s.Slow == 0 || s.SlowLatency > 0, "Slow needs a SlowLatency"),
 		rule(s.LaterQuota == 0 || s.Quota > 0, "LaterQuota needs a Quota"),
 		rule(!s.HotRow || s.Capacity == 0 && s.Slow == 0, "HotRow cannot be combined with Capacity or Slow"),
@@ -195,21 +210,42 @@ func (s *Scenario) faulty(at time.Duration) bool {
 	return false
 }
 
+// partial reports whether s says what a fault does, in place of a plain outage or stall.
+func (s *Scenario) partial() bool {
+	return cmp.Or(s.Severity, s.FaultRate, s.FaultCapacity, s.FaultDoomed) != 0
+}
+
 // stalls reports whether a fault halts the server's queue and fails nothing.
-func (s *Scenario) stalls() bool { return s.Capacity > 0 && s.Severity == 0 }
+func (s *Scenario) stalls() bool { return s.Capacity > 0 && !s.partial() }
+
+// valueAt returns the value in force at a time: inFault, if that is set and there is one.
+func (s *Scenario) valueAt(at time.Duration, usual, inFault float64) float64 {
+	if inFault > 0 && s.faulty(at) {
+		return inFault
+	}
+	return usual
+}
 
 // failingAt returns the share of attempts that a fault fails at a time.
 func (s *Scenario) failingAt(at time.Duration) float64 {
-	if s.stalls() || !s.faulty(at) {
-		return 0
+	if s.partial() || s.stalls() {
+		return s.valueAt(at, 0, s.Severity)
 	}
-	return cmp.Or(s.Severity, 1)
+	return s.valueAt(at, 0, 1)
 }
 
 // quotaAt returns the quota in force at a time.
 func (s *Scenario) quotaAt(at time.Duration) float64 {
-	if s.LaterQuota > 0 && at >= s.Duration/2 {
-		return s.LaterQuota
+	switch {
+	case s.Quota == 0:
+		return 0
+	case s.LaterQuota > 0 && at >= s.Duration/2:
+		return s.valueAt(at, s.LaterQuota, s.FaultCapacity)
 	}
-	return s.Quota
+	return s.valueAt(at, s.Quota, s.FaultCapacity)
+}
+
+// burstAt returns how many attempts the quota admits at once.
+func (s *Scenario) burstAt(at time.Duration) float64 {
+	return max(1, cmp.Or(s.quotaAt(at)*s.QuotaWindow.Seconds(), float64(s.Burst)))
 }

@@ -3,6 +3,7 @@ package retrysim_test
 import (
 	"context"
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -82,6 +83,51 @@ func TestRandom(t *testing.T) {
 	assert.InDeltaSlice(t, []float64{0.5, 0.25, 1.0 / 3, 0.5}, []float64{streams, batches, patient, short}, 0.03)
 }
 
+func TestStrain(t *testing.T) {
+	assert.Equal(t, retrysim.Strain(7), retrysim.Strain(7))
+	const n = 4000
+	shares := map[string]float64{}
+	for seed := range uint64(n) {
+		s := retrysim.Strain(seed)
+		require.NoError(t, s.Validate(), s.About)
+		for _, words := range []string{"503 past", "429 past", "queues past", "a pool", "a batch", "down for", "serves", "calls/s for", "always fail", "attempts fail", "within"} {
+			if strings.Contains(s.About, words) {
+				shares[words] += 1.0 / n
+			}
+		}
+	}
+	assert.InDeltaMapValues(t, map[string]float64{
+		"503 past": 0.33, "429 past": 0.33, "queues past": 0.33, "a pool": 0.25, "a batch": 0.25, "within": 0.5,
+		"down for": 0.1, "serves": 0.1, "calls/s for": 0.1, "always fail": 0.1, "attempts fail": 0.1,
+	}, shares, 0.03)
+}
+
+func TestLimitedServers(t *testing.T) {
+	for name, tc := range map[string]struct {
+		change func(*scenario)
+		failed float64
+	}{
+		"a quota that falls":          {func(s *scenario) { s.Quota, s.Burst, s.FaultCapacity = 400, 20, 50 }, 0.75},
+		"a queue that slows":          {func(s *scenario) { s.Capacity, s.Timeout, s.Queue, s.FaultCapacity = 400, time.Second, 20, 50 }, 0.75},
+		"demand that rises":           {func(s *scenario) { s.Quota, s.Burst, s.FaultRate = 400, 20, 800 }, 0.5},
+		"a limit on attempts at once": {func(s *scenario) { s.Concurrency, s.FaultRate = 1, 100 }, 0.5}, // by Erlang's formula
+	} {
+		got := play(t, "blip", noRetry, lasting(20*time.Second), tc.change)
+		assert.InDelta(t, tc.failed, got.FailedShare(), 0.03, name)
+	}
+
+	got := play(t, "blip", noRetry, func(s *scenario) { s.FaultDoomed = 0.5 })
+	assert.InDelta(t, 200, got.Lost, 40, "half of the calls of 2 s")
+	assert.InDelta(t, 3000, got.Total, 150)
+
+	got = play(t, "flaky", noRetry, func(s *scenario) { s.Flaky, s.Quota, s.QuotaWindow = 0, 50, time.Minute })
+	assert.Equal(t, 2*3000, got.Total-got.Lost)
+	assert.Zero(t, got.Timeline[30*time.Second/retrysim.Step].Served, "the minute's quota is used up")
+
+	got = play(t, "flaky", noRetry, func(s *scenario) { s.Latency, s.MaxLatency = time.Second, 5*time.Second })
+	assert.InDeltaSlice(t, []float64{3, 5}, []float64{got.P50.Seconds(), got.P999.Seconds()}, 0.1)
+}
+
 func TestValidate(t *testing.T) {
 	for _, s := range retrysim.Scenarios() {
 		require.NoError(t, s.Validate(), s.Name)
@@ -95,6 +141,8 @@ func TestValidate(t *testing.T) {
 		"Capacity needs a Timeout": func(s *scenario) { s.Capacity = 1 },
 		"Queue needs a Capacity":   func(s *scenario) { s.Queue = 1 },
 		"either Items or Duration": func(s *scenario) { s.Items = 1 },
+		"FaultCapacity needs a":    func(s *scenario) { s.FaultCapacity = 1 },
+		"MaxLatency is 1ms":        func(s *scenario) { s.MaxLatency = time.Millisecond },
 		"Severity is 2":            func(s *scenario) { s.Severity = 2 },
 		"MaxElapsed is -1s":        func(s *scenario) { s.MaxElapsed = -time.Second },
 		"could make 1.73e+07":      func(s *scenario) { s.Duration = 24 * time.Hour },

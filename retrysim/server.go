@@ -43,6 +43,7 @@ type server struct {
 	fate     *rand.Rand      // apart from rng, so that every retrier meets the same doomed calls
 	free     time.Duration   // when the queue will be empty
 	turns    []time.Duration // of the attempts in a queue that has a limit
+	busy     int             // attempts that Concurrency has admitted, and that have not ended
 	tokens   float64         // of the quota
 	refilled time.Duration
 	version  int // of the hot row
@@ -50,7 +51,7 @@ type server struct {
 
 func newServer(s *Scenario) *server {
 	return &server{
-		s: s, start: time.Now(), tokens: float64(max(s.Burst, 1)),
+		s: s, start: time.Now(), tokens: s.burstAt(0),
 		rng: rand.New(rand.NewPCG(s.Seed, 1)), fate: rand.New(rand.NewPCG(s.Seed, 4)),
 	}
 }
@@ -59,12 +60,15 @@ func newServer(s *Scenario) *server {
 func (v *server) dooms() bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.fate.Float64() < v.s.Doomed
+	return v.fate.Float64() < v.s.valueAt(time.Since(v.start), v.s.Doomed, v.s.FaultDoomed)
 }
 
 // serve makes one attempt.
 func (v *server) serve(ctx context.Context, doomed bool) error {
 	took, err := v.admit(time.Since(v.start), doomed)
+	if err == nil {
+		defer v.leave()
+	}
 	if err == nil && v.s.HotRow {
 		return v.update(ctx)
 	}
@@ -83,21 +87,30 @@ func (v *server) admit(now time.Duration, doomed bool) (time.Duration, error) {
 	defer v.mu.Unlock()
 	s := v.s
 	took := v.around(s.Latency)
+	if s.MaxLatency > 0 {
+		took = s.Latency + time.Duration(v.rng.Int64N(int64(s.MaxLatency-s.Latency)+1))
+	}
 	if v.rng.Float64() < s.Slow {
 		took = v.around(s.SlowLatency)
 	}
 	switch {
 	case v.rng.Float64() < s.Flaky, doomed, v.rng.Float64() < s.failingAt(now), v.sheds(now):
 		return cmp.Or(s.FailLatency, took), ErrUnavailable
-	case s.Quota > 0 && !v.takeQuota(now):
-		return took, ErrThrottled
-	case s.Capacity == 0:
-		return took, nil
+	case s.Concurrency > 0 && v.busy >= s.Concurrency, s.Quota > 0 && !v.takeQuota(now):
+		return cmp.Or(s.FailLatency, took), ErrThrottled
+	case s.Capacity > 0:
+		if took += v.enqueue(now); took > s.Timeout {
+			return s.Timeout, ErrTimeout
+		}
 	}
-	if took += v.enqueue(now); took > s.Timeout {
-		return s.Timeout, ErrTimeout
-	}
+	v.busy++
 	return took, nil
+}
+
+func (v *server) leave() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.busy--
 }
 
 // around draws a time near d. With a fixed time, workers would fall into step
@@ -107,8 +120,9 @@ func (v *server) around(d time.Duration) time.Duration {
 }
 
 func (v *server) takeQuota(now time.Duration) bool {
-	v.tokens = min(float64(max(v.s.Burst, 1)), v.tokens+v.s.quotaAt(now)*(now-v.refilled).Seconds())
-	v.refilled = now
+	upTo := now.Truncate(v.s.QuotaWindow)
+	v.tokens = min(v.s.burstAt(now), v.tokens+v.s.quotaAt(now)*(upTo-v.refilled).Seconds())
+	v.refilled = upTo
 	if v.tokens < 1 {
 		return false
 	}
@@ -139,7 +153,7 @@ func (v *server) enqueue(now time.Duration) time.Duration {
 	}
 	// A queue a year long times out as surely as a longer one, which would overflow.
 	const year = 365 * 24 * time.Hour
-	v.free = min(year, turn+seconds(min(1/v.s.Capacity, year.Seconds())))
+	v.free = min(year, turn+seconds(min(1/v.s.valueAt(turn, v.s.Capacity, v.s.FaultCapacity), year.Seconds())))
 	return turn - now
 }
 

@@ -1,5 +1,5 @@
 // Outcomes runs this library and its peers through the simulator. It prints their
-// score over random incidents, and then tables of named scenarios.
+// score over random incidents and strains, and then tables of named scenarios.
 package main
 
 import (
@@ -16,7 +16,8 @@ import (
 func main() {
 	flags := flag.NewFlagSet("outcomes", flag.ExitOnError)
 	incidents := flags.Uint("incidents", 900, "how many random incidents to score")
-	seed := flags.Uint64("seed", 1_000_000, "the seed of the first incident")
+	strains := flags.Uint("strains", 600, "how many strains to score")
+	seed := flags.Uint64("seed", 1_000_000, "the seed of the first incident, and of the first strain")
 	verbose := flags.Bool("v", false, "list the incidents in which this library is not level")
 	named := flags.Bool("tables", true, "print the tables of named scenarios")
 	_ = flags.Parse(os.Args[1:]) // exits on an error
@@ -29,6 +30,9 @@ func main() {
 		if *incidents > 0 {
 			printScores(t, os.Stdout, behind, *seed, int(*incidents))
 		}
+		if *strains > 0 {
+			printStrains(t, os.Stdout, *seed, int(*strains))
+		}
 		if !*named {
 			return nil
 		}
@@ -36,7 +40,7 @@ func main() {
 			table.print(t, os.Stdout)
 		}
 		fmt.Println("| Library | Settings |\n|---|---|")
-		for _, p := range append(slices.Clone(peers), oursAdaptive, oursHedged, failsafeHedged) {
+		for _, p := range append(slices.Clone(peers), oursAdaptive, failsafeAdaptive, oursHedged, failsafeHedged) {
 			fmt.Printf("| %s | %s |\n", p.name, p.settings)
 		}
 		return nil

@@ -40,3 +40,9 @@ func TestScores(t *testing.T) {
 	printScores(t, &out, io.Discard, 1, 3)
 	assert.Regexp(t, `\| retry \| [\d.]+% \| [\d.]+% \| [0-3]\.\d\d s \|\n\| cenkalti v4 `, out.String())
 }
+
+func TestStrains(t *testing.T) {
+	var out strings.Builder
+	printStrains(t, &out, 1, 2)
+	assert.Regexp(t, `(?s)\| retry, adaptive \| [\d.]+% \| [\d.]+ \|.*\| failsafe-go, adaptive \| [\d.]+% \| [\d.]+ \|`, out.String())
+}

@@ -17,6 +17,7 @@ import (
 	cenkalti4 "github.com/cenkalti/backoff/v4"
 	cenkalti7 "github.com/cenkalti/backoff/v7"
 	"github.com/failsafe-go/failsafe-go"
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
 	"github.com/failsafe-go/failsafe-go/budget"
 	"github.com/failsafe-go/failsafe-go/hedgepolicy"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
@@ -54,9 +55,10 @@ var (
 		awsStandard, awsAdaptive,
 	}
 
-	oursAdaptive   = peer{"retry, adaptive", "WithAdaptiveRate", oursWith(retry.WithAdaptiveRate())}
-	oursHedged     = peer{"retry, hedged", "DoHedged with defaults", func(int) retrysim.Client { return retrysim.Hedged(nil) }}
-	failsafeHedged = peer{"failsafe-go, hedged", "hedge at the 0.96 quantile of 500 calls, from 25 on; default budget", failsafeHedgedClient}
+	oursAdaptive     = peer{"retry, adaptive", "WithAdaptiveRate", oursWith(retry.WithAdaptiveRate())}
+	failsafeAdaptive = peer{"failsafe-go, adaptive", "as above, around the adaptive limiter with its defaults but a highest limit of 2,000; a call waits for a permit in its queue of 2 to 3 times the limit", failsafeAdaptiveClient}
+	oursHedged       = peer{"retry, hedged", "DoHedged with defaults", func(int) retrysim.Client { return retrysim.Hedged(nil) }}
+	failsafeHedged   = peer{"failsafe-go, hedged", "hedge at the 0.96 quantile of 500 calls, from 25 on; default budget", failsafeHedgedClient}
 )
 
 // run plays a scenario. If that has a time limit, the count of attempts is
@@ -126,9 +128,20 @@ func sethvargoClient(attempts int) retrysim.Client {
 
 func failsafeClient(attempts int) retrysim.Client {
 	return func() retrysim.Retrier {
-		return failsafeRetrier(retrypolicy.NewBuilder[struct{}]().WithMaxAttempts(attempts).
-			WithBackoff(100*time.Millisecond, 10*time.Second).WithJitterFactor(0.5).WithBudget(budget.New()).Build())
+		return failsafeRetrier(failsafeRetries(attempts))
 	}
+}
+
+func failsafeAdaptiveClient(attempts int) retrysim.Client {
+	return func() retrysim.Retrier {
+		limiter := adaptivelimiter.NewBuilder[struct{}]().WithLimits(1, 2000, 20).WithQueueing(2, 3).WithMaxWaitTime(30 * time.Second)
+		return failsafeRetrier(failsafeRetries(attempts), limiter.Build())
+	}
+}
+
+func failsafeRetries(attempts int) failsafe.Policy[struct{}] {
+	return retrypolicy.NewBuilder[struct{}]().WithMaxAttempts(attempts).
+		WithBackoff(100*time.Millisecond, 10*time.Second).WithJitterFactor(0.5).WithBudget(budget.New()).Build()
 }
 
 func failsafeHedgedClient(int) retrysim.Client {
@@ -137,9 +150,9 @@ func failsafeHedgedClient(int) retrysim.Client {
 	}
 }
 
-func failsafeRetrier(p failsafe.Policy[struct{}]) retrysim.Retrier {
+func failsafeRetrier(policies ...failsafe.Policy[struct{}]) retrysim.Retrier {
 	return func(ctx context.Context, op operation) error {
-		return failsafe.With(p).WithContext(ctx).RunWithExecution(func(e failsafe.Execution[struct{}]) error { return op(e.Context()) })
+		return failsafe.With(policies...).WithContext(ctx).RunWithExecution(func(e failsafe.Execution[struct{}]) error { return op(e.Context()) })
 	}
 }
 

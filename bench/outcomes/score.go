@@ -102,3 +102,20 @@ func printScores(t *testing.T, w, behind io.Writer, firstSeed uint64, n int) {
 	}
 	fmt.Fprintln(w)
 }
+
+// printStrains plays n strains against each library. The figures are for each
+// call, and not each that met a failure, since a call that is paced may meet none.
+func printStrains(t *testing.T, w io.Writer, firstSeed uint64, n int) {
+	fmt.Fprintf(w, "### %d strains, from seed %d\n\n", n, firstSeed)
+	fmt.Fprintln(w, "| Library | Calls lost | Failed attempts for each call |\n|---|---|---|")
+	for _, p := range []peer{oursAdaptive, ours, cenkalti, awsStandard, awsAdaptive, failsafeAdaptive} {
+		var lost, wasted float64
+		for i := range uint64(n) {
+			r := p.run(t, retrysim.Strain(firstSeed+i), 3)
+			lost += float64(r.Lost) / float64(r.Total)
+			wasted += float64(r.Wasted) / float64(r.Total)
+		}
+		fmt.Fprintf(w, "| %s | %s | %.3f |\n", p.name, percent(lost/float64(n)), wasted/float64(n))
+	}
+	fmt.Fprintln(w)
+}

@@ -29,6 +29,10 @@ var (
 	rejections = figure{"rejections per 100 served", func(r result) string {
 		return fmt.Sprintf("%.2f", 100*float64(r.Rejected)/float64(r.Attempts-r.Rejected))
 	}}
+	// Those of a dead tenant are left out, and nearly all the others fail once at most.
+	lostOfFailed = figure{"lost, of those that failed", func(r result) string {
+		return percent(float64(r.Failed) / float64(r.Attempts-r.Calls+r.Failed))
+	}}
 	recovery = figure{"time to recover", func(r result) string {
 		if !r.Recovered {
 			return "never"
@@ -81,6 +85,25 @@ func writers(n int) func(*scenario) {
 	return func(s *scenario) { s.Workers, s.MaxElapsed = n, 5*time.Minute }
 }
 
+// tenants has two share a policy. One is dead, and the other flaky.
+func tenants(s *scenario) {
+	s.Rate, s.Duration, s.Doomed, s.Flaky, s.MaxElapsed = 5, 30*time.Minute, 0.5, 0.05, time.Minute
+}
+
+// jobs gives 64 workers 32,000 jobs of 100 ms, each of which is allowed ten minutes.
+func jobs(limit func(*scenario)) func(*scenario) {
+	return func(s *scenario) {
+		s.Workers, s.Items, s.Duration, s.MaxElapsed = 64, 500, 0, 10*time.Minute
+		s.Latency, s.FailLatency, s.Quota, s.Burst = 100*time.Millisecond, 2*time.Millisecond, 0, 0
+		limit(s)
+	}
+}
+
+// roomy is a server with no limit, whose answers take from least to most.
+func roomy(flaky float64, least, most time.Duration) func(*scenario) {
+	return func(s *scenario) { s.Flaky, s.Latency, s.MaxLatency, s.Duration = flaky, least, most, time.Minute }
+}
+
 var tables = []table{
 	{"Outcomes", peers, []row{
 		play("Flaky", "flaky", nil, failed),
@@ -103,6 +126,7 @@ var tables = []table{
 			s.Faults = []retrysim.Window{{For: 500 * time.Millisecond}}
 		}, failed),
 		play("A 2 s blip while 12% of calls always fail", "blip", func(s *scenario) { s.Doomed = 0.12 }, failed),
+		play("Two tenants, one dead, a minute allowed", "flaky", tenants, lostOfFailed),
 		play("32 looping workers, down for 10 s", "blip", func(s *scenario) { s.Rate, s.Workers = 0, 32; lasting(10 * time.Second)(s) }, lost),
 		play("One broken connection fails 1,000 calls of 5 s", "blip", func(s *scenario) {
 			s.Rate, s.Workers, s.Duration, s.Latency, s.FailLatency = 0, 1000, 0, 5*time.Second, 2500*time.Millisecond
@@ -174,7 +198,7 @@ var tables = []table{
 		play("Hot row, 100 processes", "hot-row", func(s *scenario) { writers(100)(s); s.Clients = 100 }, failed, attempts, elapsed),
 		play("Hot row, 1,000 writers", "hot-row", writers(1000), failed, attempts, elapsed),
 	}},
-	{"Adaptive rate", []peer{oursAdaptive, awsAdaptive, noRetry}, []row{
+	{"Adaptive rate", []peer{oursAdaptive, ours, awsAdaptive, failsafeAdaptive, noRetry}, []row{
 		play("Quota", "quota", nil, rejections, unused),
 		play("Quota that halves", "quota", func(s *scenario) { s.LaterQuota = 50 }, rejections, unused),
 		play("Quota that doubles", "quota", func(s *scenario) { s.LaterQuota = 200 }, rejections, unused),
@@ -182,6 +206,12 @@ var tables = []table{
 		play("Quota of 1,000/s", "quota", func(s *scenario) { s.Quota, s.Burst = 1000, 200 }, rejections, unused),
 		play("Overload, seen as timeouts", "overload", nil, recovery),
 		play("Overload, seen as 503s", "overload", as503, recovery),
+		play("32,000 jobs against 20 at once, ideally 160 s", "quota", jobs(func(s *scenario) { s.Concurrency = 20 }), lost, load, elapsed),
+		play("32,000 jobs against 6,000 in each minute, ideally 303 s", "quota", jobs(func(s *scenario) { s.Quota, s.QuotaWindow = 100, time.Minute }), lost, load, elapsed),
+		play("Room to spare, 5% flaky", "flaky", roomy(0.05, 10*time.Millisecond, 0), failed),
+		play("Room to spare, 30% flaky", "flaky", roomy(0.3, 10*time.Millisecond, 0), failed),
+		play("Room to spare, answers take 1 to 5 s", "flaky", roomy(0, time.Second, 5*time.Second), failed),
+		play("The same, 30% flaky", "flaky", roomy(0.3, time.Second, 5*time.Second), failed),
 	}},
 	{"Hedging", []peer{oursHedged, failsafeHedged, noRetry}, []row{
 		play("Tail", "tail", nil, p999, load),

@@ -26,13 +26,16 @@ Examples:
   retrysim -scenario blip -rate 5 -length 1s
   retrysim -scenario random -seed 461 -plot 461.png
   retrysim -incidents 200 -policy "name=mine budget_max_wait=5s"
+  retrysim -scenario strain -incidents 200 -policy "name=paced adaptive_rate=true"
   retrysim -scenario quota -policy "name=paced adaptive_rate=true" -format csv
 
 Scenarios:
 `
 
-// random is the name of the scenario that is drawn from the seed.
-const random = "random"
+// The names of the scenarios that are drawn from the seed.
+const random, strain = "random", "strain"
+
+var families = map[string]func(seed uint64) retrysim.Scenario{random: retrysim.Random, strain: retrysim.Strain}
 
 // parse checks the whole command line, so that nothing is refused after a run.
 func parse(args []string, help io.Writer) (job, error) {
@@ -49,7 +52,7 @@ func parse(args []string, help io.Writer) (job, error) {
 	format := flags.String("format", "table", "the `form` of the output: table, json or csv")
 	flags.StringVar(&j.plot, "plot", "", "draw load and successes over time to this .svg or .png `file`")
 	length := flags.Duration("length", 0, "the length of the last fault; the run grows or shrinks with it")
-	flags.IntVar(&j.incidents, "incidents", 0, "play this `number` of random incidents, from -seed on, and print their means")
+	flags.IntVar(&j.incidents, "incidents", 0, "play this `number` of random incidents, or of strains with -scenario strain,\nfrom -seed on, and print their means")
 	given.Seed = 1
 	sizeFlags(flags, &given)
 
@@ -64,9 +67,12 @@ func parse(args []string, help io.Writer) (job, error) {
 		return j, fmt.Errorf("unexpected argument %q; name a scenario with -scenario", flags.Arg(0))
 	}
 
+	if j.family = *name; j.incidents != 0 && families[*name] == nil {
+		j.family = random
+	}
 	j.scenario = retrysim.Named(*name)
-	if *name == random || j.incidents != 0 {
-		j.scenario = retrysim.Random(given.Seed)
+	if draw := families[j.family]; draw != nil {
+		j.scenario = draw(given.Seed)
 	}
 	if err := errors.Join(j.scenario.Validate(), checkIncidents(j.incidents, flags)); err != nil {
 		return j, err
@@ -93,11 +99,15 @@ func sizeFlags(flags *flag.FlagSet, s *retrysim.Scenario) {
 	flags.IntVar(&s.Clients, "clients", s.Clients, "separate `clients` in the fleet")
 	flags.IntVar(&s.Layers, "layers", s.Layers, "nested `retriers` in each call")
 	flags.DurationVar(&s.Latency, "latency", s.Latency, "how long an attempt takes")
+	flags.DurationVar(&s.MaxLatency, "max-latency", s.MaxLatency, "makes an attempt take any time from -latency to this")
 	flags.DurationVar(&s.FailLatency, "fail-latency", s.FailLatency, "how long it takes to fail, if that differs")
 	flags.IntVar(&s.Items, "items", s.Items, "`calls` that each worker makes, with a -duration of 0")
 	flags.DurationVar(&s.MaxElapsed, "max-elapsed", s.MaxElapsed, "how long callers want to be retried, in place of a count")
 	flags.DurationVar(&s.Deadline, "deadline", s.Deadline, "when the context of each call ends")
 	flags.Float64Var(&s.Severity, "severity", s.Severity, "the `share` of attempts that a fault fails, from 0 to 1")
+	flags.Float64Var(&s.FaultRate, "fault-rate", s.FaultRate, "`calls` a second during a fault")
+	flags.Float64Var(&s.FaultCapacity, "fault-capacity", s.FaultCapacity, "`attempts` a second that the queue or the quota takes during a fault")
+	flags.Float64Var(&s.FaultDoomed, "fault-doomed", s.FaultDoomed, "the `share` of calls begun in a fault that always fail, from 0 to 1")
 	flags.Float64Var(&s.Doomed, "doomed", s.Doomed, "the `share` of calls that always fail, from 0 to 1")
 	flags.Float64Var(&s.Flaky, "flaky", s.Flaky, "the `share` of attempts that fail, from 0 to 1")
 	flags.Float64Var(&s.Slow, "slow", s.Slow, "the `share` of attempts that are slow, from 0 to 1")
@@ -107,6 +117,8 @@ func sizeFlags(flags *flag.FlagSet, s *retrysim.Scenario) {
 	flags.IntVar(&s.Queue, "queue", s.Queue, "`attempts` in that queue beyond which the server sheds load")
 	flags.Float64Var(&s.Quota, "quota", s.Quota, "`attempts` a second that the server admits")
 	flags.IntVar(&s.Burst, "burst", s.Burst, "`attempts` that the quota admits at once")
+	flags.DurationVar(&s.QuotaWindow, "quota-window", s.QuotaWindow, "the period at whose start the quota is handed out whole")
+	flags.IntVar(&s.Concurrency, "concurrency", s.Concurrency, "`attempts` that the server admits at once")
 	flags.BoolVar(&s.As503, "as-503", s.As503, "report timeouts and throttles as 503s")
 	flags.Uint64Var(&s.Seed, "seed", s.Seed, "the `number` that fixes arrivals and the server's luck, or picks a random incident")
 }
@@ -152,7 +164,8 @@ func checkIncidents(n int, given *flag.FlagSet) (err error) {
 		return fmt.Errorf("-incidents is %d, and must be positive", n)
 	}
 	given.Visit(func(f *flag.Flag) {
-		if n > 0 && !slices.Contains([]string{"incidents", "seed", "policy", "hedge", "format"}, f.Name) {
+		namesFamily := f.Name == "scenario" && families[f.Value.String()] != nil
+		if n > 0 && !namesFamily && !slices.Contains([]string{"incidents", "seed", "policy", "hedge", "format"}, f.Name) {
 			err = fmt.Errorf("-%s cannot be combined with -incidents; to look at one incident, use -scenario random -seed N", f.Name)
 		}
 	})
@@ -213,6 +226,7 @@ func printUsage(w io.Writer, flags *flag.FlagSet) {
 		fmt.Fprintf(w, "  %-9s %s\n", s.Name, s.About)
 	}
 	fmt.Fprintf(w, "  %-9s %s\n", random, "the incident that -seed stands for")
+	fmt.Fprintf(w, "  %-9s %s\n", strain, "the same, on a server of limited capacity")
 	fmt.Fprint(w, "\nFlags (a size that is not given comes from the scenario):\n")
 	flags.SetOutput(w)
 	flags.PrintDefaults()

@@ -33,7 +33,8 @@ func main() {
 type job struct {
 	scenario   retrysim.Scenario
 	contenders []contender
-	incidents  int // if set, scenario is the first of so many random ones
+	incidents  int // if set, scenario is the first of so many of its family
+	family     string
 	write      func(io.Writer, report) error
 	plot       string
 }
@@ -70,19 +71,23 @@ func (j job) run(t *testing.T, stdout, stderr io.Writer) error {
 func (j job) survey(t *testing.T, stderr io.Writer) report {
 	first := j.scenario.Seed
 	r := report{
-		name: random, about: fmt.Sprintf("%d incidents from seed %d", j.incidents, first),
-		note: "Lost calls and wasted attempts are means over incidents, for each call that met a failure.\n" +
-			"The longest wait is that of the incidents in which callers asked for no patience.",
+		name: j.family, about: fmt.Sprintf("%d incidents from seed %d", j.incidents, first),
 		columns: []column{{"lost_percent", "lost", "%.1f%%"}, {"wasted_per_call", "wasted", "%.2f"}, {"longest_wait_seconds", "longest wait", "%.2fs"}},
 	}
+	calls, which := func(r retrysim.Result) int { return r.Affected }, "call that met a failure"
+	if j.family == strain { // where a call that is paced may meet none
+		calls, which = func(r retrysim.Result) int { return r.Total }, "call"
+	}
+	r.note = "Lost calls and wasted attempts are means over incidents, for each " + which + ".\n" +
+		"The longest wait is that of the incidents in which callers asked for no patience."
 	for _, c := range j.contenders {
 		var lost, wasted, longest float64
 		done, stop := progress(stderr, c.name)
 		for i := range j.incidents {
-			s := retrysim.Random(first + uint64(i))
+			s := families[j.family](first + uint64(i))
 			result := retrysim.Run(t, s, c.client)
-			lost += result.LostShare()
-			wasted += float64(result.Wasted) / float64(max(1, result.Affected))
+			lost += float64(result.Lost) / float64(max(1, calls(result)))
+			wasted += float64(result.Wasted) / float64(max(1, calls(result)))
 			if s.MaxElapsed == 0 {
 				longest = max(longest, result.LongestWait.Seconds())
 			}

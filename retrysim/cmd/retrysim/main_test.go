@@ -48,6 +48,9 @@ func TestRandomIncidents(t *testing.T) {
 	assert.FileExists(t, path)
 
 	assert.Regexp(t, `3 incidents from seed 10\n\n.*\nno retry +100.0% +1.00 +0.00s\n`, output(t, "-incidents=3", "-seed=10"))
+
+	assert.Contains(t, output(t, "-scenario=strain", "-seed=2"), "strain 2: "+retrysim.Strain(2).About+"\n")
+	assert.Regexp(t, `(?s)^strain: 2 incidents from seed 1\n.*for each call\.`, output(t, "-scenario=strain", "-incidents=2"))
 }
 
 func TestPictures(t *testing.T) {
@@ -72,17 +75,18 @@ func TestPictures(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for args, want := range map[string]string{
-		"-scenario=blimp":            "the standard ones are [flaky",
-		"blip":                       "name a scenario with -scenario",
-		"-rate=400000":               "the limit is",
-		"-incidents=-1":              "must be positive",
-		"-incidents=5 -rate=1":       "-rate cannot be combined with -incidents",
-		"-rate=-1":                   "Rate is -1",
-		"-format=xml":                "table, json or csv",
-		"-plot=a.gif":                ".svg or .png",
-		"-plot=no/such/a.png":        "no/such",
-		"-policy=max_elapsed=5":      "max_elapsed is \"5\": a duration needs a unit",
-		"-scenario=flaky -length=1s": "needs a scenario with a fault",
+		"-scenario=blimp":             "the standard ones are [flaky",
+		"blip":                        "name a scenario with -scenario",
+		"-rate=400000":                "the limit is",
+		"-incidents=-1":               "must be positive",
+		"-incidents=5 -rate=1":        "-rate cannot be combined with -incidents",
+		"-incidents=5 -scenario=blip": "-scenario cannot be combined with -incidents",
+		"-rate=-1":                    "Rate is -1",
+		"-format=xml":                 "table, json or csv",
+		"-plot=a.gif":                 ".svg or .png",
+		"-plot=no/such/a.png":         "no/such",
+		"-policy=max_elapsed=5":       "max_elapsed is \"5\": a duration needs a unit",
+		"-scenario=flaky -length=1s":  "needs a scenario with a fault",
 	} {
 		_, err := parse(strings.Fields(args), io.Discard)
 		assert.ErrorContains(t, err, want)
