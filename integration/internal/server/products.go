@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	_ "github.com/go-sql-driver/mysql" // to see whether MariaDB answers
+	_ "github.com/go-sql-driver/mysql" // to see whether MariaDB or MySQL answers
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -128,16 +128,48 @@ func MariaDBWith(flags ...string) (*Server, error) {
 			"--innodb-log-file-size=16M", "--innodb-flush-log-at-trx-commit=2", "--debug-no-sync",
 		}
 		s.argv = slices.Concat([]string{mariadbd}, common, flags, []string{"--bind-address=127.0.0.1", "--port=" + s.port, "--socket=socket"})
-		s.crash = "KILL"
-		s.ready = func() error {
-			db, err := sql.Open("mysql", "root@tcp("+s.Addr+")/")
-			if err != nil {
-				return err
-			}
-			return errors.Join(db.Ping(), db.Close())
-		}
+		s.crash, s.ready = "KILL", s.pingMySQL
 		return s.run(install, append(common, "--auth-root-authentication-method=normal", "--skip-test-db")...)
 	})
+}
+
+// MySQL starts MySQL itself. The user "root" needs no password.
+func MySQL() (*Server, error) { return MySQLWith() }
+
+// MySQLWith is [MySQL] with more flags for the server.
+func MySQLWith(flags ...string) (*Server, error) {
+	mysqld, err := findMySQL()
+	if err != nil {
+		return nil, err
+	}
+	return launch(func(s *Server) error {
+		common := []string{
+			"--no-defaults", "--datadir=" + filepath.Join(s.Dir, "data"), "--skip-log-bin", "--performance-schema=off",
+			"--innodb-redo-log-capacity=16M", "--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=off", "--innodb-flush-method=nosync",
+		}
+		s.argv = slices.Concat([]string{mysqld}, common, flags, []string{"--bind-address=127.0.0.1", "--port=" + s.port, "--socket=socket", "--mysqlx=off"})
+		s.crash, s.ready = "KILL", s.pingMySQL
+		return s.run(mysqld, append(common, "--initialize-insecure")...)
+	})
+}
+
+// findMySQL passes over the mysqld that MariaDB installs as a link to its own.
+func findMySQL() (string, error) {
+	const prefix = "/usr/local/mysql" // MySQL's usual one
+	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), prefix+"/bin", "/usr/sbin") {
+		if path, err := filepath.EvalSymlinks(filepath.Join(dir, "mysqld")); err == nil && filepath.Base(path) != "mariadbd" {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("MySQL is %w; to have it beside MariaDB: micromamba create -p %s -c conda-forge mysql-server", ErrNotInstalled, prefix)
+}
+
+func (s *Server) pingMySQL() error {
+	db, err := sql.Open("mysql", "root@tcp("+s.Addr+")/")
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.Ping(), db.Close())
 }
 
 // Redis starts Redis, with no password and nothing kept on disk.

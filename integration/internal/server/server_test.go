@@ -3,6 +3,7 @@
 package server_test
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,4 +51,31 @@ func TestServerEndsWithAKilledProcess(t *testing.T) {
 	}, time.Minute, 10*time.Millisecond, "the folder is removed")
 	_, err = net.Dial("tcp", addr)
 	assert.ErrorIs(t, err, syscall.ECONNREFUSED)
+}
+
+func TestMySQLIsNotMariaDBAndSurvivesACrash(t *testing.T) {
+	s, err := server.MySQL()
+	if errors.Is(err, server.ErrNotInstalled) && os.Getenv("RETRY_REQUIRE_SERVERS") != "1" {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, s.Close()) }()
+	db, err := sql.Open("mysql", "root@tcp("+s.Addr+")/")
+	require.NoError(t, err)
+	defer db.Close()
+	db.SetMaxIdleConns(0)
+
+	var version string
+	require.NoError(t, db.QueryRow("SELECT version()").Scan(&version))
+	assert.NotContains(t, version, "MariaDB")
+
+	for _, statement := range []string{"CREATE DATABASE d", "CREATE TABLE d.t (n int)", "INSERT INTO d.t VALUES (7)"} {
+		_, err = db.Exec(statement)
+		require.NoError(t, err)
+	}
+	s.Crash()
+	require.NoError(t, s.Start())
+	var n int
+	require.NoError(t, db.QueryRow("SELECT n FROM d.t").Scan(&n))
+	assert.Equal(t, 7, n)
 }
