@@ -98,7 +98,7 @@ func TestPermanent(t *testing.T) {
 		"a duplicate key":          {step: "exec", err: errDuplicate, bare: true},
 		"a conflict marked so":     {step: "exec", err: retry.Permanent(errConflict), bare: true},
 		"a deferred constraint":    {step: "commit", err: stateError("40002"), bare: true},
-		"a deferred trigger":       {step: "commit", err: stateError("U0001"), bare: true},
+		"a deferred trigger":       {step: "commit", err: stateError("P0001"), bare: true},
 		"the application's error":  {step: "exec", err: errFunds},
 		"whatever the rollback":    {step: "exec", err: errFunds, rollback: driver.ErrBadConn},
 		"someone else's EOF":       {step: "exec", err: io.EOF},

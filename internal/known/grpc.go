@@ -27,6 +27,8 @@ func (s rpcFailure) classify() Fact {
 	switch code := s.code; {
 	case code == ok:
 		return Fact{}
+	case code == aborted && s.message == "Transaction was aborted due to a concurrent modification": // go-sql-spanner
+		return sqlConflict
 	case code == aborted:
 		return Fact{Class: Conflict, Wait: s.wait}
 	case s.hinted && (code == resourceExhausted || code == unavailable):
@@ -131,5 +133,20 @@ func connectError(t reflect.Type) reader {
 			return s.fact().atBest(incidental)
 		}
 		return s.fact()
+	}
+}
+
+// spannerError reads a status of Spanner, which has rolled back what it calls aborted.
+func spannerError(t reflect.Type) reader {
+	byMethod := grpcStatus(t)
+	if byMethod == nil {
+		return nil
+	}
+	return func(err error) Fact {
+		f := byMethod(err)
+		if f.Class == Conflict {
+			f.Sign = Rejected
+		}
+		return f
 	}
 }

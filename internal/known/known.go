@@ -4,23 +4,6 @@ package known
 
 import "time"
 
-// A Sign is what an error shows about the SQL transaction in which it arose.
-type Sign uint8
-
-// The signs.
-const (
-	NoSign       Sign = iota
-	Rejected          // the database refused; from COMMIT, proof that nothing was committed
-	Disconnected      // the connection to a database is gone
-	Broken            // some connection failed, not necessarily a database's
-	Ended             // the transaction had been committed or rolled back already
-	ReadOnly          // Rejected, by a server or a transaction that takes no writes
-	Stale             // Rejected, for what the session had cached
-)
-
-// IsRejection reports whether s shows that the database refused.
-func (s Sign) IsRejection() bool { return s == Rejected || s == ReadOnly || s == Stale }
-
 // A Fact is what an error says about itself.
 type Fact struct {
 	// Wait is how long the server asked to be left alone.
@@ -71,6 +54,7 @@ var (
 	transient   = Fact{Class: Transient, Doubtful: true}
 	doubtful    = Fact{Class: Permanent, Doubtful: true}
 	throttled   = Fact{Class: Throttled}
+	overloaded  = Fact{Class: Throttled, Doubtful: true}
 	conflict    = Fact{Class: Conflict}
 	unavailable = Fact{Class: Transient} // a refusal for now
 	unreachable = Fact{Class: Permanent, notes: oneRoute}

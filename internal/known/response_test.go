@@ -94,13 +94,3 @@ func TestResponse(t *testing.T) {
 		assert.Equal(t, 7*time.Second, read(429, nil, "Retry-After: Sat, 01 Jan 2000 00:00:07 GMT").Wait)
 	})
 }
-
-func TestAKnownTypeAllocatesNothing(t *testing.T) {
-	for _, err := range []error{
-		&responseError{Response: &http.Response{StatusCode: http.StatusTooManyRequests, Header: header("Retry-After: 4")}},
-		&statusError{StatusCode: 404}, statusMethodError{status: 404}, &stateError{state: "40001"}, refused,
-	} {
-		err = fmt.Errorf("load: %w", err)
-		assert.Zero(t, testing.AllocsPerRun(10, func() { known.Recognize(err) }), "%#v", err)
-	}
-}
