@@ -116,6 +116,7 @@ func (w *watch) gotConn(info httptrace.GotConnInfo) {
 	l := leaseOf(info)
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.sought = true // HTTP/2 skips GetConn for a connection that another request dialled
 	// PROTOCOL_ERROR retires a connection, so a resend on the same one follows REFUSED_STREAM.
 	refused := w.last.proto == 2 && w.last.id.is(l.id)
 	if refused {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,7 +25,7 @@ import (
 const (
 	frameData, frameHeaders, frameReset, frameSettings, frameGoAway = 0, 1, 3, 4, 7
 	flagEndStream, flagAck, flagEndHeaders                          = 1, 1, 4
-	codeProtocolError, codeRefusedStream                            = 1, 7
+	codeProtocolError, codeInternalError, codeRefusedStream         = 1, 2, 7
 )
 
 func writeFrame(w io.Writer, kind, flags byte, stream uint32, payload ...byte) {
@@ -71,6 +72,8 @@ func frameServer(t *testing.T, moves ...move) *server {
 			switch kind, flags := h[3], h[4]; {
 			case kind == frameSettings && flags&flagAck == 0:
 				writeFrame(conn, frameSettings, flagAck, 0)
+			case kind == frameSettings:
+				s.opened.Add(1)
 			case (kind == frameHeaders || kind == frameData) && flags&flagEndStream != 0:
 				moves[min(int(s.calls.Add(1)), len(moves))-1](conn, binary.BigEndian.Uint32(h[5:]))
 			}
@@ -134,6 +137,25 @@ func TestHTTP2Resends(t *testing.T) {
 		gaveUp(t, call(client, get(t, s.URL)), retry.ErrMaxAttempts, 3)
 		assert.LessOrEqual(t, s.calls.Load(), int64(1+2*3))
 	})
+}
+
+// net/http hands out such a connection with no call of GetConn.
+func TestAWriteOnAConnectionThatAnotherRequestDialled(t *testing.T) {
+	s := frameServer(t, reset(codeInternalError), answerOK)
+	ctx, cancel := context.WithCancel(t.Context())
+	abandoned := make(chan struct{})
+	s.base.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
+		cancel()
+		<-abandoned
+		return net.Dial(network, addr)
+	}
+	client := s.client(quick())
+	require.ErrorIs(t, call(client, request(ctx, "GET", s.URL, "")), context.Canceled)
+	close(abandoned)
+	require.Eventually(t, func() bool { return s.opened.Load() == 1 }, patience, time.Millisecond)
+
+	assert.ErrorIs(t, call(client, post(t, s.URL)), retry.ErrOutcomeUnknown)
+	assert.EqualValues(t, 1, s.calls.Load())
 }
 
 // A brittleConn fails one write when it is told to.
