@@ -28,7 +28,6 @@ import (
 // concurrent use.
 type Budget struct {
 	state   *budget.Budget
-	twinned atomic.Bool  // a sandbox has a twin of it, which needs to hear of answers
 	skipped atomic.Int64 // in a twin, the waits that its sandbox has skipped
 }
 
@@ -103,20 +102,6 @@ func (b *Budget) fresh() *Budget {
 	}
 	return newBudget(b.state.Settings())
 }
-
-// twin returns what stands in for b in a sandbox.
-func (b *Budget) twin() *Budget {
-	if b != nil {
-		b.twinned.Store(true)
-	}
-	return b.fresh()
-}
-
-// calm reports whether an answer to a first attempt would change nothing.
-func (b *Budget) calm() bool { return b == nil || b.state.Calm() && !b.twinned.Load() }
-
-// watching reports whether b wants to see a whole attempt, and how long it takes.
-func (b *Budget) watching() bool { return b != nil && (b.state.Watching() || b.twinned.Load()) }
 
 func (b *Budget) now() time.Time { return clock.After(time.Duration(b.skipped.Load())) }
 

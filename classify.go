@@ -100,7 +100,7 @@ func lowerLayer(err error) (known.Marker, bool) {
 	if !ok {
 		return known.Marker{}, false
 	}
-	return known.Marker{Relayed: true, Class: e.class, Wait: e.Wait, Attempts: e.Attempts}, true
+	return known.Marker{Relayed: true, Class: e.class, Wait: e.Wait, Attempts: e.Attempts, Proven: e.noEffect, Unproven: !e.noEffect}, true
 }
 
 // A verdict is a policy's judgement of one failure.

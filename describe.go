@@ -10,6 +10,7 @@ import (
 	"github.com/retry/retry/internal/duration"
 	"github.com/retry/retry/internal/pace"
 	"github.com/retry/retry/internal/schedule"
+	"github.com/retry/retry/internal/writes"
 )
 
 // String describes p in one line: its settings, the range of each wait after a
@@ -57,8 +58,8 @@ func (p *Policy) settings() []string {
 	note(p.budget == nil, "no budget")
 	note(len(p.classifiers) > 0 || p.retryIf != nil, "own classifier")
 	note(p.unknownPermanent, "unknown errors permanent")
-	note(p.atMostOnce, "at most once")
-	note(p.idempotent, "idempotent")
+	note(p.override == writes.AtMostOnce, "at most once")
+	note(p.override == writes.AllIdempotent, "idempotent")
 	note(p.ownAttemptsOnly, "no layer counting")
 	note(p.hedgeAfter > 0, "hedge after %v", p.hedgeAfter)
 	note(p.pacer != nil, "adaptive rate")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/writes"
 )
 
 // The reasons for which a call gives up. Test for them with [errors.Is].
@@ -32,11 +33,27 @@ var (
 	// ErrShed means that [WithAdaptiveRate] or [WithLimiter] had no turn for an
 	// attempt in time, so it was not sent.
 	ErrShed = errors.New("shed by this client's own rate limit")
-	// ErrOutcomeUnknown means that the operation may have taken effect, in whole
-	// or in part, and was not repeated. It matches alongside any other reason,
-	// and stops every enclosing call. An operation may wrap it to the same effect.
+	// ErrOutcomeUnknown means that the call made a write, or may have, before it
+	// failed. It matches alongside any other reason, and never for a read. Unless
+	// the write is safe to repeat, it stops every enclosing call. An operation may
+	// wrap it to that effect.
 	ErrOutcomeUnknown = known.ErrOutcomeUnknown
+	// ErrPartlyDone matches beside ErrOutcomeUnknown when the fate of every write
+	// is known, and some were made.
+	ErrPartlyDone = known.ErrPartlyDone
 )
+
+// HadNoEffect reports whether there is proof that none of the failed call's writes
+// took effect. It is false for what it cannot tell, such as a bare context error
+// from Scan or http.Client's own timeout, and for nil.
+//
+// It speaks of the writes that went through adapters. If there were none, it goes
+// by the errors of all attempts: each must be a server's refusal, such as a 4xx or
+// a broken constraint, or be marked [NoEffect].
+func HadNoEffect(err error) bool {
+	_, marks := known.Read(err, lowerLayer)
+	return marks.Proven
+}
 
 // An Error says why a call gave up. [errors.Is] and [errors.As] find the reason,
 // the last error, and the cause of a context that ended.
@@ -50,20 +67,19 @@ type Error struct {
 	Err error
 	// Wait is how long the server last asked to be left alone, or 0.
 	Wait time.Duration
-	// Elapsed is how long the call took. So that a success need not read the
-	// clock, it may leave out the first attempt unless the policy has an
-	// observer, an elapsed cap or an attempt timeout.
+	// Elapsed is how long the call took.
 	Elapsed time.Duration
 	// Waited is how long the call waited between attempts, and HeldBy what it
 	// waited for longest.
 	Waited time.Duration
 	HeldBy Hold
 
-	policy  string
-	cause   error
-	class   Class  // of Err, where a layer above could not tell it
-	write   string // what was not safe to repeat
-	unknown bool
+	policy   string
+	cause    error
+	class    Class         // of Err, where a layer above could not tell it
+	written  known.Written // zero unless a write was made, or may have been
+	write    string        // what was not safe to repeat
+	noEffect bool
 }
 
 const notRepeated = " is not safe to repeat unless it is declared idempotent or the policy has WithIdempotent"
@@ -89,11 +105,11 @@ func (e *Error) Error() string {
 	}
 	var why []string
 	for _, err := range e.reasons() {
-		if !strings.Contains(last, err.Error()) {
-			why = append(why, err.Error())
+		if text := known.Text(err); !strings.Contains(last, text) {
+			why = append(why, text)
 		}
 	}
-	if e.unknown && e.write != "" && !strings.Contains(last, notRepeated) {
+	if e.write != "" && !strings.Contains(last, notRepeated) {
 		why = append(why, strings.TrimSpace(e.write)+notRepeated)
 	}
 	if wait := fmt.Sprintf("retry after %v", e.Wait); e.Wait > 0 && !strings.Contains(last, wait) {
@@ -109,8 +125,11 @@ func (e *Error) Error() string {
 
 // Unwrap returns the last error and the reasons for giving up.
 func (e *Error) Unwrap() []error {
-	if e.Err == nil {
+	switch {
+	case e.Err == nil:
 		return e.reasons()
+	case e.written.Effect == writes.Unknown && known.Is(e.Err, ErrPartlyDone):
+		return slices.Insert(e.reasons(), 0, notPartlyDone(e.Err))
 	}
 	return slices.Insert(e.reasons(), 0, e.Err)
 }
@@ -123,14 +142,22 @@ func (e *Error) Timeout() bool {
 
 func (e *Error) reasons() []error {
 	reasons := make([]error, 0, 4)
-	if e.Reason != nil {
+	written := e.written != known.Written{}
+	if e.Reason != nil && (e.Reason != ErrOutcomeUnknown || !written) {
 		reasons = append(reasons, e.Reason)
 	}
 	if e.cause != nil && e.cause != e.Reason {
 		reasons = append(reasons, e.cause)
 	}
-	if e.unknown && e.Reason != ErrOutcomeUnknown {
-		reasons = append(reasons, ErrOutcomeUnknown)
+	if written {
+		reasons = append(reasons, e.written)
 	}
 	return reasons
+}
+
+// notPartlyDone hides that an inner call knew the fate of its writes, for a call
+// that does not know that of all.
+func notPartlyDone(err error) error {
+	class, wait := Classify(err)
+	return mark(known.Hide(err, ErrPartlyDone), known.Marker{Relayed: true, Class: class, Wait: wait})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/hedge"
 	"github.com/retry/retry/internal/record"
+	"github.com/retry/retry/internal/writes"
 )
 
 // DoHedged is [DoValue] for reads whose slowest calls matter. If an attempt is
@@ -90,7 +91,7 @@ func (h *hedged[T]) do(c *call) (value T, err error) {
 		h.discard(kept) // only now is it certain not to be the last
 		kept = h.race(ctx, c, a)
 		return kept.outcome
-	}, false)
+	})
 	if kept != nil {
 		value = kept.value
 	}
@@ -102,7 +103,7 @@ func (h *hedged[T]) do(c *call) (value T, err error) {
 func (h *hedged[T]) race(ctx context.Context, c *call, a adapter.Attempt) (failure *run[T]) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	runs, writes, limiter := hedge.NewRace(h.discard), record.NewRace(ctx, c.p.idempotent), c.p.limiter
+	runs, records, limiter := hedge.NewRace(h.discard), record.NewRace(ctx, c.p.override == writes.AllIdempotent), c.p.limiter
 	defer runs.Close()
 	start := func(a adapter.Attempt, r *run[T]) {
 		runs.Go(func() *run[T] {
@@ -110,14 +111,14 @@ func (h *hedged[T]) race(ctx context.Context, c *call, a adapter.Attempt) (failu
 				r.outcome.Err = limiter.Wait(ctx)
 			}
 			if r.outcome.Err = cmp.Or(r.outcome.Err, ctx.Err()); r.outcome.Err == nil {
-				r.record = writes.Enter(a.Number)
+				r.record = records.Enter(a.Number)
 				r.value, r.outcome = h.op(r.record, a)
 			}
 			return r
 		})
 	}
 
-	began, delay := c.now(), c.hedgeDelay()
+	began, delay := c.waiter.now(), c.hedgeDelay()
 	start(a, new(run[T]))
 	var due <-chan time.Time
 	if delay > 0 {
@@ -128,14 +129,14 @@ func (h *hedged[T]) race(ctx context.Context, c *call, a adapter.Attempt) (failu
 	for running := 1; running > 0; {
 		r, finished := runs.Next(due)
 		if !finished {
-			if ctx.Err() == nil && writes.Writer() == nil && c.payForHedge() {
-				running, hedgedAt, a.Number = running+1, c.now(), c.runs
+			if ctx.Err() == nil && records.Writer() == nil && c.payForHedge() {
+				running, hedgedAt, a.Number = running+1, c.waiter.now(), c.runs
 				start(a, &run[T]{hedge: true})
 			}
 			continue
 		}
 		running--
-		switch writer := writes.Writer(); {
+		switch writer := records.Writer(); {
 		case r.hedge && r.record == nil:
 			c.attempts--
 			continue
@@ -144,10 +145,10 @@ func (h *hedged[T]) race(ctx context.Context, c *call, a adapter.Attempt) (failu
 			continue
 		case r.outcome.Err == nil:
 			if c.p.hedgeAfter == 0 {
-				c.p.latency.Add(c.now().Sub(began)) // if the hedge won, the first attempt took at least this long
+				c.p.latency.Add(c.waiter.now().Sub(began)) // if the hedge won, the first attempt took at least this long
 			}
-			if r.hedge && c.budget != nil && c.now().Sub(hedgedAt) <= delay {
-				c.budget.state.HedgeHelped() // a quick answer, so not everything is slow
+			if r.hedge && c.waiter.now().Sub(hedgedAt) <= delay {
+				c.gate.hedgeHelped() // a quick answer, so not everything is slow
 			}
 		case !hedgedAt.IsZero() && writer == nil:
 			var v verdict
@@ -167,18 +168,20 @@ func (h *hedged[T]) race(ctx context.Context, c *call, a adapter.Attempt) (failu
 
 // hedgeDelay returns how long an attempt runs alone, or 0 for no hedge.
 func (c *call) hedgeDelay() time.Duration {
-	if c.p.atMostOnce || isUnsafe(c.spec.Safety) || c.attemptsLeft() < 2 {
+	if c.p.override == writes.AtMostOnce || c.spec.Safety < adapter.Idempotent || c.attemptsLeft() < 2 {
 		return 0
 	}
 	return cmp.Or(c.p.hedgeAfter, c.p.latency.Slow())
 }
 
 func (c *call) payForHedge() bool {
-	if left, _ := c.timeLeft(); left <= 0 || c.p.pacer.Busy() || c.budget != nil && !c.budget.state.Hedge(c.budget.now()) {
+	if left, _ := c.waiter.timeLeft(); left <= 0 || !c.gate.hedge() {
 		return false
 	}
 	c.runs++
 	c.attempts++
-	c.doubt = c.doubt || !c.plain && c.spec.Safety != adapter.ReadOnly // the first may land before the hedge
+	if !c.plain {
+		c.account.overlap()
+	}
 	return true
 }

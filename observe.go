@@ -4,10 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
-
-	"github.com/retry/retry/internal/duration"
 )
 
 // An Observer is told what a policy's calls do. It runs on the caller's
@@ -36,7 +33,8 @@ type Event struct {
 	// call's end in all.
 	HeldBy Hold
 	// Reason is the [Error.Reason] for giving up, or nil for a permanent error.
-	// It is [ErrOutcomeUnknown] whenever that matches, even after a cancellation.
+	// It is [ErrOutcomeUnknown] whenever the call must not be made again, even
+	// after a cancellation.
 	Reason error
 	// Budget is the budget that the call draws on, or nil.
 	Budget *Budget
@@ -78,20 +76,6 @@ func nameOf[E ~uint8](kind string, e E, names []string) string {
 		return names[e]
 	}
 	return fmt.Sprintf("%s(%d)", kind, uint8(e))
-}
-
-// waits holds the time spent on each Hold.
-type waits [len(holdNames)]time.Duration
-
-func (w *waits) add(h Hold, d time.Duration) { w[h] = duration.Add(w[h], d) }
-
-func (w *waits) longest() Hold { return Hold(slices.Index(w[:], slices.Max(w[:]))) }
-
-func (w *waits) total() (sum time.Duration) {
-	for _, d := range w {
-		sum = duration.Add(sum, d)
-	}
-	return sum
 }
 
 // SlogObserver logs a retry, and a success that needed one, at Info, and giving

@@ -9,6 +9,7 @@ import (
 	"github.com/retry/retry/internal/breaker"
 	"github.com/retry/retry/internal/pace"
 	"github.com/retry/retry/internal/schedule"
+	"github.com/retry/retry/internal/writes"
 )
 
 // An Option is a setting for [New] and [Policy.With]. Of two options for the
@@ -133,7 +134,7 @@ func WithUnknownErrorsPermanent() Option {
 // the call in [ErrOutcomeUnknown], and an enclosing [Do] takes the operation for
 // a write. It undoes [WithIdempotent].
 func WithAtMostOnce() Option {
-	return always(func(p *draft) { p.atMostOnce, p.idempotent = true, false })
+	return always(func(p *draft) { p.override = writes.AtMostOnce })
 }
 
 // WithIdempotent declares the whole operation safe to repeat, whatever it
@@ -141,7 +142,7 @@ func WithAtMostOnce() Option {
 // it. Given to an adapter, the policy says so of every call that the adapter
 // makes. It undoes [WithAtMostOnce].
 func WithIdempotent() Option {
-	return always(func(p *draft) { p.atMostOnce, p.idempotent = false, true })
+	return always(func(p *draft) { p.override = writes.AllIdempotent })
 }
 
 // WithBudget draws on b, which other policies may share, in place of a budget

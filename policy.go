@@ -2,9 +2,7 @@ package retry
 
 import (
 	"cmp"
-	"context"
 	"math"
-	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -17,8 +15,8 @@ import (
 	"github.com/retry/retry/internal/hedge"
 	"github.com/retry/retry/internal/options"
 	"github.com/retry/retry/internal/pace"
-	"github.com/retry/retry/internal/record"
 	"github.com/retry/retry/internal/schedule"
+	"github.com/retry/retry/internal/writes"
 )
 
 const (
@@ -35,8 +33,7 @@ const (
 // works across testing/synctest bubbles.
 // A nil or zero Policy means the defaults, with nothing shared between calls.
 type Policy struct {
-	made   bool // by New or With
-	direct bool // nothing has to happen before a first attempt
+	made bool // by New or With
 
 	name             string
 	limits           // in force: those given, or else those by default
@@ -48,8 +45,7 @@ type Policy struct {
 	classifiers      []Classifier
 	retryIf          func(error) bool
 	unknownPermanent bool
-	atMostOnce       bool
-	idempotent       bool
+	override         writes.Override
 	ownAttemptsOnly  bool
 	observers        []Observer
 
@@ -75,7 +71,7 @@ type limits struct {
 
 // nilPolicy needs no budget: one call alone cannot empty a full one.
 var nilPolicy = &Policy{
-	made: true, direct: true, maxServerWait: defaultMaxServerWait, plan: schedule.Plan{Backoff: schedule.Default},
+	made: true, maxServerWait: defaultMaxServerWait, plan: schedule.Plan{Backoff: schedule.Default},
 	limits: limits{maxAttempts: defaultAttempts}, byDefault: limits{maxAttempts: defaultAttempts},
 }
 
@@ -122,8 +118,6 @@ func (p *Policy) With(opts ...Option) (*Policy, error) {
 	if q.limits = q.given; q.given == (limits{}) && !q.plan.IsExternal() {
 		q.limits = q.byDefault
 	}
-	q.direct = q.maxElapsed == 0 && q.attemptTimeout == 0 && len(q.observers) == 0 && !q.gated() &&
-		!q.atMostOnce && !q.plan.IsExternal()
 	return &q, nil
 }
 
@@ -157,39 +151,10 @@ func (p *Policy) Budget() *Budget { return p.orDefault().budget }
 // Terms is for adapters. It says how [Run] treats a call of the given safety under p.
 func (p *Policy) Terms(declared adapter.Safety) adapter.Terms {
 	p = p.orDefault()
-	t := adapter.Terms{Safety: declared, Direct: p.direct, Timeout: p.attemptTimeout, Wrote: p.wrote != nil && p.wrote.Load()}
-	switch {
-	case declared == adapter.ReadOnly:
-	case p.atMostOnce:
-		t.Safety = adapter.Unsafe
-	case p.idempotent:
-		t.Safety = adapter.Idempotent
-	}
-	return t
+	return adapter.Terms{Safety: p.override.Apply(declared), Timeout: p.attemptTimeout, Wrote: p.wrote != nil && p.wrote.Load()}
 }
 
 func (p *Policy) attemptLimit() int { return cmp.Or(p.maxAttempts, unlimited) }
-
-// mayHurry reports whether a first attempt may run before its call is set up.
-func (p *Policy) mayHurry(ctx context.Context) bool {
-	return p.direct && p.budget.calm() && ctx != nil && ctx.Err() == nil
-}
-
-// sampled picks about one record in a thousand, whose attempt is timed for the
-// budget. Its address is random enough, and a random number would add a fifth to
-// the cost of a call that succeeds.
-func sampled(r *record.Record) bool { return reflect.ValueOf(r).Pointer()%(32<<10) == 0 }
-
-// calm reports whether p has nothing to learn from an answer.
-func (p *Policy) calm() bool { return p.answered == nil || p.answered.Load() && p.budget.calm() }
-
-// recordKind returns the kind of record that p's operations run under.
-func (p *Policy) recordKind() record.Kind {
-	if p.idempotent {
-		return record.Idempotent
-	}
-	return record.Operation
-}
 
 // gated reports whether attempts need leave to start.
 func (p *Policy) gated() bool { return p.pacer != nil || p.limiter != nil || p.breaker != nil }

@@ -37,8 +37,8 @@ func Reconnect(ctx context.Context, op func(ctx context.Context, connected func(
 				}
 			})
 			if c.connected {
-				*c = call{ctx: c.ctx, p: c.p, plain: true, spec: c.spec, connected: true, outcome: o}
-				_ = c.begin(true) // only a write can be refused, and none is announced
+				*c = call{ctx: c.ctx, p: c.p, plain: true, spec: c.spec, connected: true, outcome: o, runs: 1}
+				c.setUp()
 			}
 		}()
 		o.Err = op(ctx, func() {
@@ -51,5 +51,5 @@ func Reconnect(ctx context.Context, op func(ctx context.Context, connected func(
 			})
 		})
 		return o
-	}, false)
+	})
 }

@@ -27,9 +27,9 @@ const maxForgiven = 100
 // that failed and was then held back, as by [ErrBudgetExhausted], may have met
 // an outage or a bad message, so it gets 100 deliveries beyond p's limits.
 //
-// [ErrOutcomeUnknown] dead-letters a message at once, even at shutdown, unless p
-// has [WithIdempotent]. Redeliver sees only err, so run the handler under [Do],
-// which puts into it what the handler has written.
+// [ErrOutcomeUnknown] dead-letters a message at once, even at shutdown, unless the
+// write is safe to repeat or p has [WithIdempotent]. Redeliver sees only err, so run
+// the handler under [Do], which puts into it what the handler has written.
 func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLetter error) {
 	if err == nil {
 		return 0, nil
@@ -41,7 +41,10 @@ func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLet
 	after, more := p.plan.Nth(attempt, v.blindlyThrottled())
 	after = max(after, p.plan.Jitter.Above(v.wait))
 
+	a := account{plain: true, safety: p.override.Apply(adapter.Idempotent), override: p.override}
+	a.weigh(&v, &adapter.Outcome{})
 	gated := known.Is(err, ErrBreakerOpen) || known.Is(err, ErrShed)
+	blameless := cancelled || v.Progress || v.wait > p.maxServerWait || known.Is(err, ErrWaitTooLong) || gated && v.attempts == 0
 	counted := attempt
 	if gated || v.refused || known.Is(err, ErrBudgetExhausted) {
 		counted, more = attempt-maxForgiven, more || attempt <= maxForgiven
@@ -49,11 +52,11 @@ func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLet
 
 	var reason error
 	switch {
-	case v.Unknown && !p.idempotent, p.atMostOnce && !v.NoEffect && !v.refusal:
+	case a.halted():
 		reason = ErrOutcomeUnknown
-	case v.class == ClassPermanent && !v.presumed && !cancelled:
+	case v.class == ClassPermanent && !v.presumed && (attempt > maxForgiven || !marksCancellation(err)):
 		return 0, err
-	case cancelled, v.Progress, v.wait > p.maxServerWait, known.Is(err, ErrWaitTooLong), gated && v.attempts == 0:
+	case blameless:
 	case v.class == ClassPermanent:
 		return 0, Permanent(err)
 	case counted >= p.attemptLimit(), !more:
@@ -65,4 +68,16 @@ func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLet
 		return 0, &Error{Reason: reason, Attempts: attempt, Err: err, Wait: v.wait, policy: p.name}
 	}
 	return after, nil
+}
+
+// marksCancellation reports whether err has a cancellation within [Permanent], as
+// when a handler marks whatever one of its steps returns. A cancellation that is
+// joined beside it is only that of the other steps.
+func marksCancellation(err error) (found bool) {
+	known.Walk(err, false, func(err error, marked, _ bool) bool {
+		found = found || marked && err == context.Canceled
+		m, ok := err.(*known.Marker)
+		return marked || ok && m.Class == ClassPermanent
+	})
+	return found
 }

@@ -17,38 +17,27 @@ var (
 // no further attempt. A nil p means the defaults of [New], with nothing shared
 // between calls.
 //
-// A permanent error comes back as op returned it. Any other failure is an
-// [*Error], which holds the reason for giving up and the last error.
+// A permanent error comes back as op returned it, unless there is more to say of
+// op's writes. Any other failure is an [*Error], which holds the reason for giving
+// up and the last error.
 //
 // op runs on the caller's goroutine, and never under a context that is already
 // done. It should use the context that it is given, which carries the attempt
 // timeout and tells Do what the calls within op have done. A panic passes through.
 //
 // Once retryhttp, retrysql or retrygrpc has made, or may have made, a write in
-// op that is unsafe to repeat, op is not run again and any failure matches
-// [ErrOutcomeUnknown]. To allow a repeat, declare the write idempotent, mark
+// op, any failure matches [ErrOutcomeUnknown]. If that write is unsafe to repeat,
+// op is not run again. To allow a repeat, declare the write idempotent, mark
 // op's error (see [Transient]) or use [WithIdempotent]. Do cannot see writes
 // that are made in other ways; for those, use [WithAtMostOnce].
 func Do(ctx context.Context, op func(context.Context) error, p *Policy) error {
 	if op == nil {
 		return errNilOp
 	}
-	// Most calls succeed at once, so where nothing has to happen before the
-	// first attempt, it runs before any state is set up.
-	var first *record.Record
-	var err error
-	if p = p.orDefault(); p.mayHurry(ctx) {
-		if first = record.New(ctx, p.recordKind()); sampled(first) {
-			first = nil
-		} else if err = op(first); err == nil && p.calm() {
-			return nil
-		}
-	}
-	c := call{ctx: ctx, p: p, plain: true, record: first}
-	c.outcome.Err = err
+	c := call{ctx: ctx, p: p.orDefault(), plain: true}
 	return c.run(func(ctx context.Context, _ adapter.Attempt) adapter.Outcome {
 		return adapter.Outcome{Err: op(ctx)}
-	}, first != nil)
+	})
 }
 
 // DoValue is [Do] for an operation that returns a value. With an error, the
@@ -78,38 +67,46 @@ func Run(ctx context.Context, spec adapter.Call, op func(context.Context, adapte
 	if op == nil {
 		return errNilOp
 	}
-	var first adapter.Outcome
-	p = p.orDefault()
-	terms := p.Terms(spec.Safety)
-	direct := spec.Sent && ctx != nil || spec.Leaf && p.mayHurry(ctx) && !p.budget.watching() && (terms.Safety == adapter.ReadOnly || record.Of(ctx) == nil)
-	if direct {
-		first = op(ctx, adapter.Attempt{Number: 1, Safety: terms.Safety, Last: p.maxAttempts == 1})
-		if first.Err == nil && p.calm() && (terms.Wrote || first.Effect != adapter.Applied) {
-			return nil
-		}
-	}
-	c := call{ctx: ctx, p: p, spec: spec, outcome: first}
-	return c.run(op, direct)
+	c := call{ctx: ctx, p: p.orDefault(), spec: spec}
+	return c.run(op)
 }
 
-// run is the one retry loop. attempted says that the first attempt has been
-// made, and c has its outcome.
-func (c *call) run(op operation, attempted bool) error {
+// Conclude is for adapters too. It takes an outcome that came to light outside
+// [Run], as the end of a stream does, tells the calls around ctx of it, and returns
+// the error that Run would have returned for a last attempt. spec should have the
+// safety that [Policy.Terms] gives it.
+func Conclude(ctx context.Context, spec adapter.Call, o adapter.Outcome) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	o.Final = true
+	c := call{ctx: ctx, p: nilPolicy, spec: spec, outcome: o, runs: 1}
+	c.setUp()
+	c.account.write = record.Of(ctx).Sent(spec.Safety, spec.Verb, spec.Target)
+	if o.Err == nil {
+		c.succeed()
+		return nil
+	}
+	if final := c.classify(); final {
+		return c.reject()
+	}
+	return c.giveUp(c.decide())
+}
+
+// run is the one retry loop.
+func (c *call) run(op operation) error {
 	if c.ctx == nil {
 		return errNilContext
 	}
 	defer c.end()
-	if reason := c.begin(attempted); reason != nil {
+	if reason := c.begin(); reason != nil {
 		return c.giveUp(reason)
 	}
-	for ; ; attempted = false {
-		if !attempted {
-			if reason := c.admit(); reason != nil {
-				return c.giveUp(reason)
-			}
-			c.attempt(op)
+	for {
+		if reason := c.admit(); reason != nil {
+			return c.giveUp(reason)
 		}
-		if c.outcome.Err == nil {
+		if c.attempt(op); c.outcome.Err == nil {
 			c.succeed()
 			return nil
 		}

@@ -197,6 +197,15 @@ func TestErrors(t *testing.T) {
 			assert.Same(t, typed, found)
 		})
 	}
+	virtual(t, "Elapsed counts the first attempt", func(t *testing.T) {
+		err := retry.Do(t.Context(), func(context.Context) error { time.Sleep(time.Second); return errFlaky }, exactly(0))
+		assert.Equal(t, 3*time.Second, gaveUp(t, err, retry.ErrMaxAttempts).Elapsed)
+	})
+	virtual(t, "a cause that is a nil pointer has a text", func(t *testing.T) {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		cancel((*fs.PathError)(nil))
+		require.EqualError(t, retry.Do(ctx, succeeding, nil), "retry: no attempt made (context canceled; *fs.PathError)")
+	})
 	virtual(t, "the text is one line", func(t *testing.T) {
 		err := retry.Do(t.Context(), failing(errors.Join(errFlaky, errFlaky)).op, exactly(0, retry.WithName("db")))
 		require.EqualError(t, err, "retry db: gave up after 3 attempts (attempt limit reached): flaky; flaky")

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -56,6 +58,22 @@ func then(first operation, err error) operation {
 	}
 }
 
+// A fate is what an error says of a call's writes.
+type fate struct{ noEffect, unknown, partly, repeat bool }
+
+var (
+	notMade        = fate{noEffect: true, repeat: true}
+	cannotTell     = fate{repeat: true}
+	perhapsMade    = fate{unknown: true}
+	perhapsAndSafe = fate{unknown: true, repeat: true}
+	made           = fate{unknown: true, partly: true}
+	madeAndSafe    = fate{unknown: true, partly: true, repeat: true}
+)
+
+func fateOf(err error) fate {
+	return fate{retry.HadNoEffect(err), errors.Is(err, retry.ErrOutcomeUnknown), errors.Is(err, retry.ErrPartlyDone), adapter.MayRepeat(err)}
+}
+
 func TestOneCall(t *testing.T) {
 	type outcomes = []adapter.Outcome
 	fault := adapter.Outcome{Err: statusError(507)}
@@ -66,30 +84,34 @@ func TestOneCall(t *testing.T) {
 		outcomes outcomes
 		p        *retry.Policy
 		sent     int
-		unknown  bool
+		fate     fate
 	}{
-		"what was not sent is sent again":         {adapter.Unsafe, outcomes{unsent}, nil, 3, false},
-		"what may have arrived is not":            {adapter.Unsafe, outcomes{unsent, lost}, nil, 2, true},
-		"a refusal is definite":                   {adapter.Unsafe, outcomes{unsent, rejected}, nil, 2, false},
-		"permanent is not":                        {adapter.Unsafe, outcomes{fault}, nil, 1, true},
-		"an idempotent write is repeated":         {adapter.Idempotent, outcomes{lost}, nil, 3, false},
-		"its rejection after a doubt is not sure": {adapter.Idempotent, outcomes{lost, unsent, rejected}, nil, 3, true},
-		"a read's is":                             {adapter.ReadOnly, outcomes{lost, rejected}, nil, 2, false},
-		"a keyed write is repeated only here":     {adapter.Keyed, outcomes{lost, unsent}, nil, 3, true},
-		"even after a permanent error":            {adapter.Keyed, outcomes{fault}, nil, 1, true},
-		"unless it had no effect":                 {adapter.Keyed, outcomes{unsent}, nil, 3, false},
-		"doubt from below stops a write":          {adapter.Idempotent, outcomes{doubtBelow}, nil, 1, true},
-		"and not a read":                          {adapter.ReadOnly, outcomes{doubtBelow}, nil, 3, false},
-		"attempts below count":                    {adapter.ReadOnly, outcomes{{Err: io.EOF, Below: adapter.Report{Attempts: 3}}}, nil, 1, false},
-		"WithAtMostOnce guards any call":          {adapter.ReadOnly, outcomes{unsent, lost}, atMostOnce, 2, true},
-		"WithIdempotent frees any call":           {adapter.Unsafe, outcomes{lost, doubtBelow}, idempotent, 3, false},
+		"what was not sent is sent again":         {adapter.Unsafe, outcomes{unsent}, nil, 3, notMade},
+		"what may have arrived is not":            {adapter.Unsafe, outcomes{unsent, lost}, nil, 2, perhapsMade},
+		"nor what has":                            {adapter.Unsafe, outcomes{{Err: io.EOF, Effect: adapter.Applied}}, nil, 1, made},
+		"a refusal is definite":                   {adapter.Unsafe, outcomes{unsent, rejected}, nil, 2, notMade},
+		"permanent is not":                        {adapter.Unsafe, outcomes{fault}, nil, 1, perhapsMade},
+		"an idempotent write is repeated":         {adapter.Idempotent, outcomes{lost, unsent}, nil, 3, perhapsAndSafe},
+		"its permanent error may follow it":       {adapter.Idempotent, outcomes{fault}, nil, 1, perhapsAndSafe},
+		"its rejection after a doubt is not sure": {adapter.Idempotent, outcomes{lost, unsent, rejected}, nil, 3, perhapsMade},
+		"a read's is":                             {adapter.ReadOnly, outcomes{lost, rejected}, nil, 2, notMade},
+		"a keyed write is repeated only here":     {adapter.Keyed, outcomes{lost, unsent}, nil, 3, perhapsMade},
+		"even after a permanent error":            {adapter.Keyed, outcomes{fault}, nil, 1, perhapsMade},
+		"unless it had no effect":                 {adapter.Keyed, outcomes{unsent}, nil, 3, notMade},
+		"doubt from below stops a write":          {adapter.Idempotent, outcomes{doubtBelow}, nil, 1, perhapsMade},
+		"and not a read":                          {adapter.ReadOnly, outcomes{doubtBelow}, nil, 3, notMade},
+		"attempts below count":                    {adapter.ReadOnly, outcomes{{Err: io.EOF, Below: adapter.Report{Attempts: 3}}}, nil, 1, notMade},
+		"WithAtMostOnce guards any write":         {adapter.Idempotent, outcomes{unsent, lost}, atMostOnce, 2, perhapsMade},
+		"and sends a read once":                   {adapter.ReadOnly, outcomes{unsent, lost}, atMostOnce, 2, notMade},
+		"WithIdempotent frees any call":           {adapter.Unsafe, outcomes{lost, doubtBelow}, idempotent, 3, perhapsAndSafe},
 	} {
 		virtual(t, name, func(t *testing.T) {
 			r := &remote{safety: tc.safety, outcomes: tc.outcomes}
 			err := r.under(t.Context(), tc.p.Fork())
 			require.ErrorIs(t, err, tc.outcomes[len(tc.outcomes)-1].Err)
 			assert.EqualValues(t, tc.sent, r.sent.Load())
-			assert.Equal(t, tc.unknown, errors.Is(err, retry.ErrOutcomeUnknown), "%v", err)
+			assert.Equal(t, tc.fate, fateOf(err), "%v", err)
+			assert.Equal(t, tc.fate.repeat, adapter.MayRepeat(dropChain(err)), "the text alone says whether to repeat it")
 		})
 	}
 }
@@ -122,7 +144,7 @@ func TestOutcome(t *testing.T) {
 	virtual(t, "what was sent is judged even after a cancellation", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
-		err := retry.Run(ctx, adapter.Call{Sent: true}, func(context.Context, adapter.Attempt) adapter.Outcome { return lost }, nil)
+		err := retry.Conclude(ctx, adapter.Call{}, lost)
 		assert.Equal(t, 1, gaveUp(t, err, context.Canceled).Attempts)
 		require.ErrorIs(t, err, retry.ErrOutcomeUnknown)
 	})
@@ -147,33 +169,44 @@ func TestDoAfterAWrite(t *testing.T) {
 	idempotent := retry.WithIdempotent()
 	innerGiveUp := retry.Do(t.Context(), failing(retry.Transient(errFlaky)).op, exactly(0, retry.WithMaxAttempts(1)))
 	for name, tc := range map[string]struct {
-		write   adapter.Outcome
-		next    error
-		opt     retry.Option
-		runs    int
-		unknown bool
+		write adapter.Outcome
+		next  error
+		opt   retry.Option
+		runs  int
+		fate  fate
 	}{
-		"the next step fails":                    {applied, errFlaky, eager, 1, true},
-		"or fails for good":                      {applied, retry.Permanent(errFlaky), eager, 1, true},
-		"the write's error is dropped":           {lost, errFlaky, eager, 1, true},
-		"a write that was refused is none":       {rejected, errFlaky, eager, 3, false},
-		"Transient allows a repeat":              {applied, retry.Transient(errFlaky), eager, 3, false},
-		"so does Pending, wrapped":               {applied, fmt.Errorf("poll: %w", retry.Pending(errFlaky)), eager, 3, false},
-		"but not after an unknown outcome":       {lost, retry.Transient(errFlaky), eager, 1, true},
-		"nor on a part of the error":             {applied, errors.Join(retry.Transient(errFlaky), io.EOF), eager, 1, true},
-		"nor from within an inner call":          {applied, innerGiveUp, eager, 1, true},
-		"NoEffect does not":                      {applied, retry.NoEffect(errFlaky), eager, 1, true},
-		"WithIdempotent does":                    {applied, errFlaky, idempotent, 3, false},
-		"WithIdempotent does, whatever is known": {lost, errFlaky, idempotent, 3, false},
+		"the next step fails":                    {applied, errFlaky, eager, 1, made},
+		"or fails for good":                      {applied, retry.Permanent(errFlaky), eager, 1, made},
+		"the write's error is dropped":           {lost, errFlaky, eager, 1, perhapsMade},
+		"a write that was refused is none":       {rejected, errFlaky, eager, 3, notMade},
+		"Transient allows a repeat":              {applied, retry.Transient(errFlaky), eager, 3, madeAndSafe},
+		"so does Pending, wrapped":               {applied, fmt.Errorf("poll: %w", retry.Pending(errFlaky)), eager, 3, madeAndSafe},
+		"but not after an unknown outcome":       {lost, retry.Transient(errFlaky), eager, 1, perhapsMade},
+		"nor on a part of the error":             {applied, errors.Join(retry.Transient(errFlaky), io.EOF), eager, 1, made},
+		"nor from within an inner call":          {applied, innerGiveUp, eager, 1, made},
+		"NoEffect does not":                      {applied, retry.NoEffect(errFlaky), eager, 1, made},
+		"the operation knows of another":         {applied, errors.Join(errFlaky, retry.ErrOutcomeUnknown), eager, 1, perhapsMade},
+		"WithIdempotent does":                    {applied, errFlaky, idempotent, 3, madeAndSafe},
+		"WithIdempotent does, whatever is known": {lost, errFlaky, idempotent, 3, perhapsAndSafe},
+		"and a permanent error says so too":      {applied, retry.Permanent(errFlaky), idempotent, 1, madeAndSafe},
 	} {
 		virtual(t, name, func(t *testing.T) {
 			w := write(tc.write)
 			err := retry.Do(t.Context(), then(w.op, tc.next), retry.MustNew(tc.opt))
 			require.ErrorIs(t, err, errFlaky)
 			assert.EqualValues(t, tc.runs, w.sent.Load())
-			assert.Equal(t, tc.unknown, errors.Is(err, retry.ErrOutcomeUnknown), "%v", err)
+			assert.Equal(t, tc.fate, fateOf(err), "%v", err)
 		})
 	}
+	virtual(t, "one write of unknown fate hides that the others' is known", func(t *testing.T) {
+		inner := under(nil, keepChain, then(write(applied).op, errFlaky))
+		err := retry.Do(t.Context(), func(ctx context.Context) error {
+			_ = write(lost).op(ctx)
+			return inner(ctx)
+		}, nil)
+		assert.Equal(t, perhapsMade, fateOf(err))
+		assert.ErrorIs(t, err, errFlaky)
+	})
 	virtual(t, "the error says which write, and how to allow it", func(t *testing.T) {
 		refused := write(rejected)
 		err := retry.Do(t.Context(), then(write(applied).op, errFlaky), nil)
@@ -188,9 +221,11 @@ func TestDoAfterAWrite(t *testing.T) {
 			assert.EqualValues(t, 1, w.sent.Load())
 		}
 	})
-	virtual(t, "and stops at one that is idempotent", func(t *testing.T) {
+	virtual(t, "and is safe above one that is idempotent", func(t *testing.T) {
 		w := write(applied)
-		gaveUp(t, retry.Do(t.Context(), then(under(retry.MustNew(idempotent), dropChain, w.op), errFlaky), nil), retry.ErrMaxAttempts)
+		err := retry.Do(t.Context(), then(under(retry.MustNew(idempotent), dropChain, w.op), errFlaky), nil)
+		gaveUp(t, err, retry.ErrMaxAttempts)
+		assert.Equal(t, madeAndSafe, fateOf(err))
 		assert.EqualValues(t, 3, w.sent.Load())
 	})
 	virtual(t, "an operation under WithAtMostOnce is a write", func(t *testing.T) {
@@ -247,6 +282,94 @@ func TestDoAfterAWrite(t *testing.T) {
 		}, nil), retry.ErrOutcomeUnknown)
 		assert.EqualValues(t, 3, w.sent.Load())
 	})
+}
+
+func TestEachRunHasItsOwnRecord(t *testing.T) {
+	virtual(t, "a write from a run that is over", func(t *testing.T) {
+		w := write(applied)
+		var first context.Context
+		require.NoError(t, retry.Do(t.Context(), func(ctx context.Context) error {
+			if first == nil {
+				first = ctx
+			}
+			if retry.Attempt(ctx) < 3 {
+				return errFlaky
+			}
+			require.NoError(t, w.op(ctx))
+			assert.Equal(t, notMade, fateOf(w.op(first)), "is refused while the operation runs again")
+			assert.Equal(t, notMade, fateOf(retry.Do(first, w.op, nil)), "through any layer")
+			assert.NoError(t, (&remote{safety: adapter.ReadOnly, outcomes: w.outcomes}).op(first), "unlike a read")
+			return nil
+		}, nil))
+		assert.EqualValues(t, 1, w.sent.Load())
+		assert.Equal(t, 1, retry.Attempt(first))
+		assert.NoError(t, w.op(first), "and is nobody's business once the call has returned")
+	})
+	virtual(t, "a write during a wait that is cancelled", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		err := retry.Do(ctx, func(ctx context.Context) error {
+			time.AfterFunc(time.Second, func() { _ = write(applied).op(ctx); cancel() })
+			return statusError(429)
+		}, exactly(time.Minute))
+		assert.Equal(t, made, fateOf(err))
+	})
+	t.Run("a write that races with the next run", func(t *testing.T) {
+		p := exactly(0, retry.WithoutBudget())
+		for range 20_000 {
+			w := write(applied)
+			var wg sync.WaitGroup
+			_ = retry.Do(t.Context(), func(ctx context.Context) error {
+				if retry.Attempt(ctx) == 1 {
+					wg.Go(func() { _ = w.op(ctx) })
+					return errFlaky
+				}
+				defer wg.Wait()
+				return w.op(ctx)
+			}, p)
+			wg.Wait()
+			require.EqualValues(t, 1, w.sent.Load())
+		}
+	})
+}
+
+func TestHadNoEffectWithNoAdapter(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.True(t, retry.HadNoEffect(retry.Do(ended, succeeding, nil)), "no attempt was made")
+	assert.False(t, retry.HadNoEffect(nil))
+
+	dial := &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+	for name, tc := range map[string]struct {
+		errs []error
+		want fate
+	}{
+		"a refusal":                    {[]error{statusError(404)}, notMade},
+		"refusals all along":           {[]error{statusError(429), stateError("40001"), stateError("23505")}, notMade},
+		"NoEffect":                     {[]error{retry.NoEffect(errFlaky)}, notMade},
+		"a refusal after a lost reply": {[]error{io.EOF, statusError(409)}, cannotTell},
+		"NoEffect after a lost reply":  {[]error{io.EOF, retry.NoEffect(errFlaky)}, cannotTell},
+		"a part is no refusal":         {[]error{errors.Join(statusError(404), errFlaky)}, cannotTell},
+		"a cancelled handler":          {[]error{statusError(499)}, cannotTell},
+		"a dial may follow a send":     {[]error{dial}, cannotTell},
+		"a bare context error":         {[]error{context.DeadlineExceeded}, cannotTell},
+		"merely permanent":             {[]error{retry.Permanent(errFlaky)}, cannotTell},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			err := retry.Do(t.Context(), failing(tc.errs...).op, nil)
+			assert.Equal(t, tc.want, fateOf(keepChain(err)), "%v", err)
+			assert.Equal(t, tc.want, fateOf(retry.Do(t.Context(), under(nil, keepChain, failing(tc.errs...).op), nil)))
+		})
+	}
+}
+
+func TestWhatWasNotReadIsNotSafe(t *testing.T) {
+	var errs []error
+	for range 5000 {
+		errs = append(errs, keepChain(keepChain(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED})))
+	}
+	s := failing(errors.Join(append(errs, retry.ErrOutcomeUnknown)...))
+	gaveUp(t, retry.Do(t.Context(), s.op, exactly(0)), retry.ErrOutcomeUnknown)
+	assert.Len(t, s.calls, 1)
 }
 
 func TestHedgedWrites(t *testing.T) {

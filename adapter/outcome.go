@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/writes"
 )
 
 // A Call is what an adapter knows before its first attempt.
@@ -18,18 +19,12 @@ type Call struct {
 	// Outlives says that the result goes on using the attempt's context, as a
 	// response body does. The adapter then applies the timeout with [Attempt.Start].
 	Outlives bool
-	// Sent says that the first attempt is under way already, so that its run only
-	// collects the outcome, even under a context that is done. It needs terms that
-	// are Direct, and an unsafe call must have been announced with [BeginWrite].
-	Sent bool
 }
 
 // Terms say how a policy treats a call. retry.Policy.Terms returns them.
 type Terms struct {
 	// Safety is the call's, unless WithAtMostOnce or WithIdempotent overrules it.
 	Safety Safety
-	// Direct says that nothing has to happen before a first attempt, or to time it.
-	Direct bool
 	// Timeout is the attempt timeout, or 0.
 	Timeout time.Duration
 	// Wrote says that an attempt under the policy has succeeded with [Applied].
@@ -37,14 +32,14 @@ type Terms struct {
 }
 
 // A Safety says who may repeat a call that may have taken effect.
-type Safety uint8
+type Safety = writes.Safety
 
 // The degrees of safety.
 const (
-	Unsafe     Safety = iota // nobody
-	Keyed                    // only this call, which holds a key or a precondition that a new call would not
-	Idempotent               // anyone: it changes nothing the second time
-	ReadOnly                 // anyone: it changes nothing
+	Unsafe     Safety = writes.Unsafe     // nobody
+	Keyed      Safety = writes.Keyed      // only this call, which holds a key or a precondition that a new call would not
+	Idempotent Safety = writes.Idempotent // anyone: it changes nothing the second time
+	ReadOnly   Safety = writes.ReadOnly   // anyone: it changes nothing
 )
 
 // An Attempt is what the loop tells an adapter about the attempt to make.
@@ -65,8 +60,9 @@ type Attempt struct {
 type Outcome struct {
 	// Err is the error as the caller is to see it, or nil.
 	Err error
-	// Effect is what the attempt did. Only a refusal, or proof that nothing was
-	// sent, is None: a permanent error alone is not.
+	// Effect is what the attempt did. None needs positive evidence: no connection
+	// was handed to the request, or the server's reply is a refusal by its own docs.
+	// A permanent error alone is none, and nor is a hook that did not fire.
 	Effect Effect
 	// Class, a retry.Class, overrules all markers and classifiers if it is set.
 	Class known.Class

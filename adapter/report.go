@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/retry/retry/internal/record"
+	"github.com/retry/retry/internal/writes"
 )
 
 // The headers or trailers that carry a [Report].
@@ -25,7 +26,7 @@ type Report struct {
 	// Attempts is the most that any one call further down made before giving
 	// up. If it is not 0 the handler has run, so the failure is no refusal.
 	Attempts int
-	// Unknown says that a write further down may have taken effect.
+	// Unknown says that a write further down may have taken effect, and must not be repeated.
 	Unknown bool
 }
 
@@ -63,7 +64,7 @@ type Tally struct{ record *record.Record }
 
 // NewTally returns a Tally, and the context for the handler.
 func NewTally(parent context.Context) (context.Context, Tally) {
-	r := record.New(parent, record.Request)
+	r := record.New(parent, record.Request, 0)
 	return r, Tally{r}
 }
 
@@ -71,8 +72,8 @@ func NewTally(parent context.Context) (context.Context, Tally) {
 // a write it counts one attempt at least, to show that the handler has run.
 func (t Tally) Report() Report {
 	f := t.record.Peek()
-	if f.Applied || f.Open {
+	if f.Unsafe >= writes.Applied {
 		f.Attempts = max(f.Attempts, 1)
 	}
-	return Report{f.Attempts, f.Unknown}
+	return Report{f.Attempts, f.Halted}
 }

@@ -156,7 +156,7 @@ func TestAtMostOncePolicyRetriesWhatHadNoEffect(t *testing.T) {
 		s := serve(t, failing(2, errUnavailable))
 		require.ErrorIs(t, k.call(t.Context(), s.dial(quick(retry.WithAtMostOnce())), k.write, retrygrpc.Idempotent()), retry.ErrOutcomeUnknown)
 		assert.Equal(t, 1, s.calls())
-		require.ErrorIs(t, k.call(t.Context(), s.dial(quick(retry.WithAtMostOnce())), k.read), retry.ErrOutcomeUnknown)
+		assert.True(t, retry.HadNoEffect(k.call(t.Context(), s.dial(quick(retry.WithAtMostOnce())), k.read)))
 		assert.Equal(t, 2, s.calls())
 	})
 }

@@ -51,7 +51,7 @@ func (s *talliedStream) Context() context.Context { return s.ctx }
 // trailerFor says what the status of a handler's error leaves out.
 func trailerFor(err error, tally adapter.Tally) metadata.MD {
 	t := trailer{Report: tally.Report()}
-	t.Unknown = t.Unknown || errors.Is(err, retry.ErrOutcomeUnknown)
+	t.Unknown = t.Unknown || !adapter.MayRepeat(err)
 	if e, ok := errors.AsType[*retry.Error](err); ok {
 		t.Attempts = max(t.Attempts, e.Attempts)
 	}

@@ -22,8 +22,7 @@ import (
 //
 // That span crosses two of the caller's steps: the request must be on its way
 // when SendMsg returns, and the caller may have to act before the server answers.
-// Where the policy allows it, SendMsg sends the first attempt itself and the first
-// read runs the loop. Otherwise the loop needs a goroutine.
+// So the loop has a goroutine of its own.
 type serverStream struct {
 	policy    *retry.Policy
 	streamer  grpc.Streamer
@@ -34,14 +33,13 @@ type serverStream struct {
 
 	closed bool // for sending
 	// Each of these steps is taken once, by the first goroutine to get there.
-	started, looping, settled, finished atomic.Bool
+	started, settled, finished atomic.Bool
 	// The others wait on these, since a sync.Once would stall testing/synctest.
 	unsent    sync.WaitGroup // until the request has first gone out, or never will
 	unsettled sync.WaitGroup // until the loop has ended
 
 	// The loop owns these until it has ended.
 	request  any
-	ahead    bool    // the first attempt was sent ahead of the loop
 	last     failure // of the latest attempt, as far as it has got
 	latest   stream
 	timer    *adapter.Timer // of the latest attempt, if it has a timeout
@@ -116,24 +114,16 @@ func (s *serverStream) start(request any) {
 		return
 	}
 	s.request = request
-	ctx, direct := s.latest.ctx, s.policy.Terms(s.latest.call.Safety).Direct
-	// A write that is refused here is refused by the loop too, which says why.
-	// Callbacks must run even if the caller never reads.
-	s.ahead = s.latest.announce() == nil && direct && len(s.callbacks) == 0 && ctx.Err() == nil
-	if !s.ahead || !s.send(ctx) {
-		go s.loop()
-	}
+	go s.loop()
 }
 
-// settle runs the loop or waits for it, and passes its panic on to the caller. It
+// settle waits for the loop, and passes its panic on to the caller. It
 // reports whether a stream was opened.
 func (s *serverStream) settle() (opened bool) {
 	if !s.settled.Load() {
 		if !s.started.Load() { // if nothing is ever sent, the loop makes no attempt and says why
 			defer context.AfterFunc(s.latest.ctx, func() { s.start(noRequest{}) })()
 		}
-		s.unsent.Wait()
-		s.loop()
 		s.unsettled.Wait()
 	}
 	if s.panicked != nil {
@@ -142,11 +132,7 @@ func (s *serverStream) settle() (opened bool) {
 	return s.latest.ClientStream != nil
 }
 
-// loop runs the loop, unless another goroutine has begun to.
 func (s *serverStream) loop() {
-	if s.looping.Swap(true) {
-		return
-	}
 	defer s.unsettled.Done()
 	defer func() {
 		s.panicked = recover()
@@ -156,7 +142,8 @@ func (s *serverStream) loop() {
 		}
 	}()
 	ctx, call := s.latest.ctx, s.latest.call
-	call.Outlives, call.Sent = true, s.ahead
+	call.Outlives = true
+	_ = s.latest.announce() // a write that is refused here is refused by the loop too, which says why
 	err := retry.Run(ctx, call, s.attempt, s.policy)
 
 	switch {
@@ -184,9 +171,7 @@ func (s *serverStream) attempt(ctx context.Context, a adapter.Attempt) adapter.O
 		s.timer = new(adapter.Timer)
 		ctx, *s.timer = a.Start(ctx)
 	}
-	if a.Number > 1 || !s.ahead {
-		s.send(ctx)
-	}
+	s.send(ctx)
 	if s.await(); s.last.turnedAway() {
 		s.send(ctx)
 		s.await()

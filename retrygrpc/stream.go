@@ -87,9 +87,7 @@ type stream struct {
 
 // announce tells the calls around the stream of it, if it is a write.
 func (s *stream) announce() (err error) {
-	if s.call.Safety == adapter.Unsafe {
-		s.write, err = adapter.BeginWrite(s.ctx, s.call.Verb, s.call.Target)
-	}
+	s.write, err = s.call.Begin(s.ctx)
 	return err
 }
 
@@ -124,11 +122,9 @@ func (s *stream) RecvMsg(m any) error {
 func (s *stream) fail(f failure) error {
 	s.ending.Do(func() {
 		f.status = statusOf(f.err)
-		call, o := s.call, f.outcome(s.call.Safety)
-		call.Sent, o.Final = true, true
-		err := retry.Run(s.ctx, call, func(context.Context, adapter.Attempt) adapter.Outcome { return o }, nil)
+		o := f.outcome(s.call.Safety)
+		s.err = withStatus(retry.Conclude(s.ctx, s.call, o))
 		s.write.End(o.Effect)
-		s.err = withStatus(err)
 	})
 	return cmp.Or(s.err, f.err)
 }

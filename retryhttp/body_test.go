@@ -56,7 +56,7 @@ func TestStreamIsSentOnceInConstantMemory(t *testing.T) {
 		got := fetch(t, s.client(quick()), upload(t.Context(), s.URL, io.LimitReader(endless{}, size)))
 
 		assert.Equal(t, 503, got.status)
-		assert.ErrorContains(t, got.verdict, "1 attempt (the request body has been read, and has neither Seek nor GetBody)")
+		assert.ErrorContains(t, got.verdict, "1 attempt (the request body has been read, and has neither Seek nor GetBody;")
 		assert.Equal(t, []int64{size}, received.all())
 		assert.Less(t, held.all()[0]-before, int64(16<<20), "held while the client waits for the answer")
 	})

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/retryhttp"
 )
 
@@ -242,7 +243,7 @@ func FuzzReport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, count, outcome string) {
 		header := http.Header{"Retry-Attempts": {count}, "Retry-Outcome": {outcome}}
 		err := retryhttp.CheckResponse(&http.Response{StatusCode: http.StatusServiceUnavailable, Header: header, Request: request(t.Context(), "PUT", piped, "")})
-		require.Equal(t, outcome == "unknown", errors.Is(err, retry.ErrOutcomeUnknown))
+		require.Equal(t, outcome != "unknown", adapter.MayRepeat(err))
 		if e := new(retry.Error); errors.As(err, &e) {
 			require.True(t, 1 <= e.Attempts && e.Attempts <= 1000, "read %d", e.Attempts)
 		}

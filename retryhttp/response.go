@@ -66,11 +66,9 @@ func CheckResponse(resp *http.Response) error {
 	return afterRedirect(req, nil, judge(req.Context(), call, o))
 }
 
-// judge returns the error for a failure that came to light outside the retry
-// loop, and tells the calls around ctx what the loop would have told them.
+// judge returns the error for a failure that came to light outside the retry loop.
 func judge(ctx context.Context, call adapter.Call, o adapter.Outcome) error {
-	o.Final = true
-	return retry.Run(context.WithoutCancel(ctx), call, func(context.Context, adapter.Attempt) adapter.Outcome { return o }, nil)
+	return retry.Conclude(context.WithoutCancel(ctx), call, o)
 }
 
 // failure describes resp, a bad answer to req. opinion is the error from the
@@ -108,7 +106,7 @@ func failure(call adapter.Call, req *http.Request, resp *http.Response, opinion 
 
 // reportOf reads what a transport further down has spent.
 func reportOf(verdict error) adapter.Report {
-	r := adapter.Report{Unknown: errors.Is(verdict, retry.ErrOutcomeUnknown)}
+	r := adapter.Report{Unknown: !adapter.MayRepeat(verdict)}
 	if e := (*retry.Error)(nil); errors.As(verdict, &e) {
 		r.Attempts = e.Attempts
 	}

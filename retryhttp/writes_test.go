@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/retryhttp"
 )
 
@@ -84,7 +85,10 @@ func TestDoHearsOfWrites(t *testing.T) {
 				return errNextStep
 			}, quick())
 			assert.ErrorIs(t, err, errNextStep, tt.name)
-			assert.Equal(t, tt.runs == 1, errors.Is(err, retry.ErrOutcomeUnknown), tt.name)
+			assert.Equal(t, tt.runs == 3, adapter.MayRepeat(err), tt.name)
+			refused := tt.runs == 3 && tt.name != "with a key" && tt.name != "idempotent"
+			assert.Equal(t, !refused, errors.Is(err, retry.ErrOutcomeUnknown), tt.name)
+			assert.Equal(t, refused, retry.HadNoEffect(err), tt.name)
 			assert.EqualValues(t, tt.runs, s.calls.Load(), tt.name)
 		}
 	})

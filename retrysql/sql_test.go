@@ -115,7 +115,9 @@ func TestPermanent(t *testing.T) {
 			if tc.bare {
 				assert.Equal(t, tc.err, err)
 			} else {
-				assert.Equal(t, retry.Permanent(tc.err), err)
+				assert.Equal(t, tc.err, errors.Unwrap(err))
+				class, _ := retry.Classify(err)
+				assert.Equal(t, retry.ClassPermanent, class)
 			}
 		})
 	}
@@ -172,7 +174,7 @@ func TestClassifiersHaveTheirSay(t *testing.T) {
 		require.NoError(t, retrysql.InTx(t.Context(), db, nil, write, p))
 	})
 	virtual(t, "against one", faults{"exec": {errConflict}}, func(t *testing.T, db *sql.DB, _ *fake) {
-		assert.Equal(t, retry.Permanent(errConflict), retrysql.InTx(t.Context(), db, nil, write, p))
+		assert.Equal(t, errConflict, errors.Unwrap(retrysql.InTx(t.Context(), db, nil, write, p)))
 	})
 }
 
@@ -227,7 +229,7 @@ func TestContext(t *testing.T) {
 		conn, err := db.Conn(t.Context())
 		require.NoError(t, err)
 		defer conn.Close()
-		assert.Equal(t, retry.Permanent(context.DeadlineExceeded), retrysql.InTx(t.Context(), conn, nil, stall(), hasty))
+		assert.Equal(t, context.DeadlineExceeded, errors.Unwrap(retrysql.InTx(t.Context(), conn, nil, stall(), hasty)))
 		assert.Equal(t, "begin rollback", log.String())
 	})
 }

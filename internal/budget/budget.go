@@ -15,7 +15,6 @@
 package budget
 
 import (
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,8 +32,6 @@ const (
 	hedgeCost = 2.5
 	// Conflicts that no call has won for this long are failures.
 	winWithin = 500 * time.Millisecond
-	// One in so many attempts is timed while the budget is calm.
-	sampleEvery = 1024
 )
 
 // Settings are the fixed part of a [Budget].
@@ -70,10 +67,6 @@ func (b *Budget) Settings() Settings { return b.settings }
 // Calm reports whether an answer to a first attempt would change nothing, so
 // that it need not be reported.
 func (b *Budget) Calm() bool { return b.calm.Load() }
-
-// Watching reports whether b wants an attempt to be timed and reported. It does
-// unless it is calm, and then for a sample.
-func (b *Budget) Watching() bool { return !b.Calm() || rand.Uint32()%sampleEvery == 0 }
 
 // A State is a reading of a [Budget].
 type State struct {

@@ -4,8 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
-
 	"github.com/retry/retry/internal/budget"
 )
 
@@ -159,18 +157,8 @@ func TestKindsOfFailure(t *testing.T) {
 
 func TestCalm(t *testing.T) {
 	warm := times(16, answered(""))
-	sampled := func(w *world) {
-		var watched int
-		for range 1024 * 1000 {
-			if w.budget.Watching() {
-				watched++
-			}
-		}
-		assert.InDelta(w.t, 1000, watched, 250)
-	}
 	play(t, map[string]script{
 		"once answers have been timed":     {times(15, answered("")), calm(false), answered(""), calm(true)},
-		"it wants only a sample":           {warm, sampled},
 		"until a failure":                  {warm, noise, calm(false), answered(""), calm(true)},
 		"which an old answer makes up for": {warm, noise, answeredIn("", ms), calm(true)},
 		"or a conflict":                    {warm, conflicts("a"), calm(false), answered(""), calm(true)},

@@ -30,8 +30,7 @@ type attempt struct {
 	retry bool // the budget let it go
 }
 
-// Start times an attempt. A first attempt may go without it unless the budget
-// is [Budget.Watching].
+// Start times an attempt.
 func (t *Ticket) Start(now time.Time) { t.attempt.began = now }
 
 // TurnedAway reports whether the caller has met a budget that holds all the

@@ -24,8 +24,8 @@ func HTTPStatus(code int, a Advice) Fact {
 	if code < 400 {
 		return Fact{}
 	}
-	// Frameworks send a 408 when a handler has run for too long.
-	f := Fact{Class: Permanent, Doubtful: code >= 500 || code == 408}
+	// Frameworks send a 408 when a handler has run for too long, and a 499 when it was cancelled.
+	f := Fact{Class: Permanent, Doubtful: code >= 500 || code == 408 || code == 499}
 	switch {
 	case a.Stop:
 	case code == 429, code == 529, a.Limited, a.Wait > 0 && (code == 403 || code == 413 || code == 503):

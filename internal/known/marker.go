@@ -1,15 +1,11 @@
 package known
 
 import (
-	"errors"
 	"reflect"
 	"time"
+
+	"github.com/retry/retry/internal/writes"
 )
-
-const outcomeUnknownText = "outcome unknown, the operation may have taken effect"
-
-// ErrOutcomeUnknown is retry.ErrOutcomeUnknown.
-var ErrOutcomeUnknown = errors.New(outcomeUnknownText)
 
 // A Marker wraps an error with what its author knows about it, and leaves its
 // text alone.
@@ -19,7 +15,10 @@ type Marker struct {
 	Attempts int   // made by a lower layer
 	Class    Class // Unknown if the marker sets none
 	NoEffect bool
-	Progress bool
+	// Proven and Unproven say, for the call that added the marker and whatever Err
+	// says, whether there is proof that it had no effect.
+	Proven, Unproven bool
+	Progress         bool
 	// Relayed says that the marker comes from a lower layer, so that neither it
 	// nor any within it is the word of the operation that returned it.
 	Relayed bool
@@ -76,20 +75,27 @@ type Marks struct {
 	Own, NoEffect bool
 	// Progress says that the operation itself has reported some.
 	Progress bool
-	// Unknown says that the error matches ErrOutcomeUnknown, or says as much in
-	// a client's own terms.
+	// Unknown says that the call must not be made again: the error says so with
+	// ErrOutcomeUnknown or in a client's own terms, or is too large to read.
 	Unknown bool
+	// Effect is what the error says of the writes that were made or may have been.
+	Effect writes.Effect
+	// Proven says that all of the error is a refusal, or is marked as having had no effect.
+	Proven bool
 }
 
 var caution = [...]int{Pending: 1, Conflict: 2, Transient: 3, Throttled: 4, Permanent: 5}
 
 // A marking is what the markers above an error have said about it.
-type marking struct{ classed, own, noEffect, relayed bool }
+type marking struct{ classed, own, noEffect, relayed, proven, unproven bool }
 
 // add takes in a marker, and updates p for what it wraps.
 func (m *Marks) add(k *Marker, p *marking) {
 	p.relayed = p.relayed || k.Relayed
 	p.noEffect = p.noEffect || k.NoEffect && !p.relayed
+	if !p.proven && !p.unproven {
+		p.proven, p.unproven = k.NoEffect || k.Proven, k.Unproven
+	}
 	if k.Class != Unknown && !p.classed {
 		p.classed, p.own = true, !p.relayed
 		m.Progress = m.Progress || k.Progress && p.own

@@ -3,6 +3,8 @@ package known
 import (
 	"reflect"
 	"strings"
+
+	"github.com/retry/retry/internal/writes"
 )
 
 // Recognize returns what is known about err and the errors that it wraps. Of the
@@ -19,11 +21,15 @@ func Read(err error, lower func(error) (Marker, bool)) (Fact, Marks) {
 		return Fact{}, Marks{}
 	}
 	if reflect.TypeOf(err) == plainError { // the commonest error needs no walk
-		return byText(err, true), Marks{Unknown: quotesOutcomeUnknown(err)}
+		var m Marks
+		m.halt(quotesOutcomeUnknown(err))
+		return byText(err, true), m
 	}
-	r := reading{lower: lower, marks: Marks{Own: true, NoEffect: true}}
-	Walk(err, path{}, r.visit)
+	r := reading{lower: lower, marks: Marks{Own: true, NoEffect: true, Proven: true}}
+	whole := Walk(err, path{}, r.visit)
 	r.endPath()
+	r.marks.halt(!whole) // what was not read may have said so
+	r.marks.Proven = r.marks.Proven && r.marks.Effect == writes.None
 	return r.fact, r.marks
 }
 
@@ -35,14 +41,14 @@ type reading struct {
 	marks Marks
 }
 
-// A path is what an error and those above it come to. It is copied at each step
-// of the walk, which takes half as long again once it is over 16 bytes.
+// A path is what an error and those above it come to.
 type path struct {
 	marking
-	best   opinion
-	notes  notes // of all the facts on it
-	quoted bool  // its last error is text, which holds that of the next
-	depth  int32
+	best     opinion
+	notes    notes // of all the facts on it
+	quoted   bool  // its last error is text, which holds that of the next
+	doubtful bool  // some fact on it is no refusal, or follows a client's own retries
+	depth    int32
 }
 
 // An opinion is the part of a Fact that one error alone decides.
@@ -61,7 +67,7 @@ func (r *reading) visit(err error, above path, leaf bool) path {
 	r.path = above
 	r.path.depth++
 	if r.path.quoted = TextOnly(err); r.path.quoted {
-		r.marks.Unknown = r.marks.Unknown || !above.quoted && quotesOutcomeUnknown(err)
+		r.marks.halt(!above.quoted && quotesOutcomeUnknown(err))
 		f := byText(err, leaf)
 		r.add(&f)
 	} else {
@@ -71,6 +77,10 @@ func (r *reading) visit(err error, above path, leaf bool) path {
 }
 
 func (r *reading) visitTyped(err error, leaf bool) {
+	if w, ok := err.(Written); ok {
+		r.marks.Unknown, r.marks.Effect = r.marks.Unknown || !w.Repeat, max(r.marks.Effect, w.Effect)
+		return
+	}
 	k := kindOf(err)
 	m, marked := markerOf(err, k)
 	if !marked && r.lower != nil {
@@ -87,7 +97,7 @@ func (r *reading) visitTyped(err error, leaf bool) {
 	}
 	if !k.listed {
 		_, timeout := err.(timeouter)
-		r.marks.Unknown = r.marks.Unknown || timeout && leaf && quotesOutcomeUnknown(err) || is(err, ErrOutcomeUnknown)
+		r.marks.halt(timeout && leaf && quotesOutcomeUnknown(err) || is(err, ErrOutcomeUnknown))
 	}
 }
 
@@ -98,6 +108,7 @@ func (r *reading) add(f *Fact) {
 		return
 	}
 	p.notes |= f.notes
+	p.doubtful = p.doubtful || f.Doubtful || f.Sign == Disconnected || f.Attempts > 1
 	if f.Class != Unknown && (p.best.class == Unknown || f.rank < p.best.rank) {
 		p.best = opinion{f.Class, f.Sign, f.rank, f.Interrupted, f.Unresolved}
 	}
@@ -112,7 +123,8 @@ func (r *reading) endPath() {
 	p, f := &r.path, &r.fact
 	r.marks.Own = r.marks.Own && p.own
 	r.marks.NoEffect = r.marks.NoEffect && p.noEffect
-	r.marks.Unknown = r.marks.Unknown || p.notes&outcomeUnknown != 0
+	r.marks.Proven = r.marks.Proven && (p.proven || !p.unproven && p.refusal())
+	r.marks.halt(p.notes&outcomeUnknown != 0)
 
 	o := p.best
 	if p.notes&oneRoute != 0 {

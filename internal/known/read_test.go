@@ -189,7 +189,8 @@ func TestNoTreePanicsOrSpins(t *testing.T) {
 		f, m := known.Read(err, nil)
 		classes[f.Class] = true
 		assert.GreaterOrEqual(t, f.Wait, time.Duration(0))
-		assert.False(t, m.Unknown || m.NoEffect || m.Own && m.Class == known.Unknown)
+		assert.Equal(t, !known.Walk(err, false, func(error, bool, bool) bool { return false }), m.Unknown, "what was not read is not safe")
+		assert.False(t, m.NoEffect || m.Own && m.Class == known.Unknown)
 		assert.False(t, known.Is(err, known.ErrOutcomeUnknown))
 		assert.Equal(t, f, known.Recognize(&cause{err}), "a wrapper changes nothing")
 	})

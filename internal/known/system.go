@@ -88,11 +88,11 @@ func errno(e syscall.Errno) Fact {
 		syscall.ENETDOWN, syscall.ENETUNREACH, syscall.EHOSTDOWN, syscall.EHOSTUNREACH:
 		return broken
 	case syscall.EISDIR, syscall.ENOTDIR, syscall.ENAMETOOLONG, syscall.ELOOP, syscall.EROFS:
-		return permanent
+		return permanent.atBest(byName)
 	}
 	switch {
 	case e.Is(fs.ErrNotExist), e.Is(fs.ErrExist), e.Is(fs.ErrPermission):
-		return permanent
+		return permanent.atBest(byName)
 	case e.Timeout(), runtime.GOOS == "windows" && windowsNetwork(e):
 		return broken
 	}

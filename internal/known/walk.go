@@ -10,8 +10,9 @@ const maxErrors = 10_000
 //
 // Unlike errors.Is and errors.As, it is safe on any error: it ends on a cycle,
 // and passes over an error whose methods panic, as those of a nil pointer do.
-func Walk[S any](err error, top S, visit func(err error, above S, leaf bool) S) {
-	walk(err, top, visit, maxErrors)
+// It reports whether it came to the end.
+func Walk[S any](err error, top S, visit func(err error, above S, leaf bool) S) (whole bool) {
+	return walk(err, top, visit, maxErrors) > 0
 }
 
 func walk[S any](err error, above S, visit func(error, S, bool) S, left int) int {

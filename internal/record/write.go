@@ -1,87 +1,110 @@
 package record
 
 import (
-	"context"
 	"errors"
+	"iter"
 	"strings"
-	"sync/atomic"
+
+	"github.com/retry/retry/internal/writes"
 )
 
-// ErrRival refuses a write that another run of the same operation is making.
-var ErrRival = errors.New("a hedged attempt beside this one has begun a write that is not safe to repeat")
+// Why a write is refused.
+var (
+	ErrRival    = errors.New("a hedged attempt beside this one has begun a write that is not safe to repeat")
+	ErrReplaced = errors.New("the write belongs to an earlier run of an operation that is being run again")
+)
 
-// A Write is a write that is unsafe to repeat, from before it is sent until its
-// effect is known. The zero Write has nobody to tell.
+// A Write is a write, from before it is sent until its effect is known. The zero
+// Write has nobody to tell.
 type Write struct {
 	record *Record
-	name   string
+	name   string // if it is unsafe
+	unsafe bool
 }
 
-// Begin announces a write under r, which may be nil. Call one of Applied,
-// Unknown and Withdraw on it, once. Until then it counts as one that may have
-// been made, which is also right after a panic.
-func (r *Record) Begin(verb, target string) (Write, error) {
-	if r == nil {
+// Begin announces a call under r, which may be nil, if that call is a write.
+// Until [Write.End] it counts as one that may have been made, which is also right
+// after a panic. With an error, it must not be sent.
+func (r *Record) Begin(safety writes.Safety, verb, target string) (Write, error) {
+	if r == nil || safety == writes.ReadOnly {
 		return Write{}, nil
 	}
-	for above := range r.hearers() {
-		if above.kind == runner && !above.Context.(*Race).claim(above) {
-			return Write{}, ErrRival
+	if err := r.refusal(safety); err != nil {
+		return Write{}, err
+	}
+	// A call replaces a run and then reads its record. So with the opposite order
+	// here, either it hears of the write or the write is refused.
+	w := r.Sent(safety, verb, target)
+	if err := r.refusal(safety); err != nil {
+		w.End(writes.None)
+		return Write{}, err
+	}
+	return w, nil
+}
+
+func (r *Record) refusal(safety writes.Safety) error {
+	for above, unsafe := range r.hearers(safety < writes.Idempotent) {
+		switch {
+		case above.replaced():
+			return ErrReplaced
+		case unsafe && above.kind == runner && !above.Context.(*Race).claim(above):
+			return ErrRival
 		}
 	}
-	name := strings.TrimSpace(verb + " " + target)
-	for above := range r.hearers() {
-		above.note(func(l *log) {
-			if !l.wrote() {
-				l.Write = name
-			}
-			l.open++
-			l.Open = true
-		})
-	}
-	return Write{r, name}, nil
+	return nil
 }
 
-// Applied ends a write that took effect.
-func (w Write) Applied() { w.end(true, false) }
-
-// Unknown ends a write that may have taken effect.
-func (w Write) Unknown() { w.end(false, true) }
-
-// Withdraw ends a write that had no effect.
-func (w Write) Withdraw() { w.end(false, false) }
-
-func (w Write) end(applied, unknown bool) {
-	for above := range w.record.hearers() {
+// Sent is Begin for a call that it is too late to refuse.
+func (r *Record) Sent(safety writes.Safety, verb, target string) Write {
+	if r == nil || safety == writes.ReadOnly {
+		return Write{}
+	}
+	w := Write{record: r, unsafe: safety < writes.Idempotent}
+	if w.unsafe {
+		w.name = strings.TrimSpace(verb + " " + target)
+	}
+	for above, unsafe := range r.hearers(w.unsafe) {
 		above.note(func(l *log) {
-			if applied && !l.Applied && !l.Unknown || unknown {
+			if !unsafe {
+				l.openSafe++
+			} else if l.openUnsafe++; l.Unsafe < writes.Applied {
 				l.Write = w.name
 			}
-			l.open--
-			l.Open, l.Applied, l.Unknown = l.open > 0, l.Applied || applied, l.Unknown || unknown
+		})
+	}
+	return w
+}
+
+// End says what became of w. Call it once.
+func (w Write) End(e writes.Effect) {
+	for above, unsafe := range w.record.hearers(w.unsafe) {
+		above.note(func(l *log) {
+			if !unsafe {
+				l.openSafe, l.Safe = l.openSafe-1, max(l.Safe, e)
+				return
+			}
+			if e >= writes.Applied && e > l.Unsafe {
+				l.Write = w.name
+			}
+			l.openUnsafe, l.Unsafe = l.openUnsafe-1, max(l.Unsafe, e)
+			l.Halted = l.Halted || e == writes.Unknown
 		})
 	}
 }
 
-// A Race lets only one of several concurrent runs of an operation write: the
-// first to try.
-type Race struct {
-	context.Context
-	idempotent bool // they may all write
-	writer     atomic.Pointer[Record]
+// Halt records that a call under r has ended with an effect, and must not be made again.
+func (r *Record) Halt(e writes.Effect) {
+	for above, unsafe := range r.hearers(true) {
+		above.note(func(l *log) { l.Halted, l.Safe = l.Halted || unsafe, max(l.Safe, e) })
+	}
 }
 
-// NewRace returns a race under parent.
-func NewRace(parent context.Context, idempotent bool) *Race {
-	return &Race{Context: parent, idempotent: idempotent}
-}
-
-// Enter returns the record for the nth run of the operation.
-func (r *Race) Enter(n int) *Record { return New(r, runner).SetNumber(n) }
-
-// Writer returns the run that has begun a write, or nil.
-func (r *Race) Writer() *Record { return r.writer.Load() }
-
-func (r *Race) claim(run *Record) bool {
-	return r.idempotent || r.writer.CompareAndSwap(nil, run) || r.Writer() == run
+// hearers yields r and the records above it that must hear of a write under r,
+// and whether it is unsafe to each.
+func (r *Record) hearers(unsafe bool) iter.Seq2[*Record, bool] {
+	return func(yield func(*Record, bool) bool) {
+		for r != nil && yield(r, unsafe) && r.kind != Hook {
+			r, unsafe = Of(r.Context), unsafe && r.kind != Idempotent
+		}
+	}
 }

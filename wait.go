@@ -1,0 +1,145 @@
+package retry
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/retry/retry/internal/clock"
+	"github.com/retry/retry/internal/contend"
+	"github.com/retry/retry/internal/duration"
+	"github.com/retry/retry/internal/schedule"
+)
+
+// A waiter keeps a call's time. Nothing else sleeps.
+type waiter struct {
+	ctx      context.Context
+	p        *Policy
+	start    time.Time
+	schedule schedule.Cursor
+	timer    *time.Timer // made at the first wait
+
+	latest, all waits // since the latest attempt, and since the start
+
+	sandboxed bool          // under retrytest, which counts waits and does not make them
+	ahead     time.Duration // those waits
+	twin      *Budget       // for which they pass too
+}
+
+// waits holds the time spent on each Hold.
+type waits [len(holdNames)]time.Duration
+
+func (w *waits) longest() Hold { return Hold(slices.Index(w[:], slices.Max(w[:]))) }
+
+func (w *waits) total() (sum time.Duration) {
+	for _, d := range w {
+		sum = duration.Add(sum, d)
+	}
+	return sum
+}
+
+func (w *waiter) begin(ctx context.Context, p *Policy) {
+	w.ctx, w.p, w.start, w.schedule = ctx, p, w.now(), p.plan.Begin()
+}
+
+func (w *waiter) now() time.Time { return clock.After(w.ahead) }
+
+func (w *waiter) elapsed() time.Duration { return duration.Add(max(0, time.Since(w.start)), w.ahead) }
+
+// timeLeft returns the time until the deadline or the elapsed cap, whichever
+// comes first, and the reason for giving up there.
+func (w *waiter) timeLeft() (left time.Duration, reason error) {
+	left = duration.Forever
+	if deadline, ok := w.ctx.Deadline(); ok {
+		left, reason = deadline.Sub(time.Now().Add(w.ahead)), ErrDeadline
+	}
+	if w.p.maxElapsed > 0 {
+		if d := w.p.maxElapsed - w.elapsed(); d < left {
+			left, reason = d, ErrMaxElapsed
+		}
+	}
+	return left, reason
+}
+
+// backOff sleeps for the schedule's next wait after v, or the server's if that is longer.
+func (w *waiter) backOff(v *verdict, rival *contend.Rival) error {
+	plan := &w.p.plan
+	var took, slept, d time.Duration
+	if v.class == ClassConflict && plan.IsDefault() {
+		took = rival.Lose(w.p.contention, w.now())
+	}
+	if took > 0 {
+		// Let the other losers of this round be counted before drawing.
+		slept = min(took, contend.MaxWindow, plan.Backoff.Max) / 2
+		if reason := w.pause(slept, HeldByBackoff); reason != nil {
+			return reason
+		}
+		d = slept + schedule.Between(0, min(rival.Window(w.p.contention, took), plan.Backoff.Max-slept))
+	} else {
+		var ok bool
+		if d, ok = w.schedule.Next(plan, v.blindlyThrottled()); !ok {
+			return cmp.Or(w.schedule.Context().Err(), ErrMaxAttempts)
+		}
+	}
+	d = w.fit(d - slept)
+	if asked := plan.Jitter.Above(v.wait) - slept; asked > d {
+		return w.pause(asked, HeldByServer)
+	}
+	return w.pause(d, HeldByBackoff)
+}
+
+// fit shortens a jittered wait that would pass the elapsed cap, so that a call
+// has all the time that it was given and not just as much as its luck allows.
+func (w *waiter) fit(d time.Duration) time.Duration {
+	if w.p.maxElapsed == 0 || w.p.plan.IsExact() {
+		return d
+	}
+	if left, reason := w.timeLeft(); d >= left && reason == ErrMaxElapsed && left > w.p.plan.Backoff.Base {
+		return schedule.Between(left/10*8, left/10*9)
+	}
+	return d
+}
+
+// pause is sleep for a wait that is not begun unless it leaves time for an attempt.
+func (w *waiter) pause(d time.Duration, by Hold) error {
+	if left, reason := w.timeLeft(); d >= left && reason != nil {
+		return reason
+	}
+	return w.sleep(d, by)
+}
+
+// sleep waits for d, or until the caller gives up.
+func (w *waiter) sleep(d time.Duration, by Hold) error {
+	if d <= 0 {
+		return nil
+	}
+	if w.sandboxed {
+		w.ahead = duration.Add(w.ahead, d)
+		w.twin.skip(d)
+		w.waited(by, d)
+		return w.ctx.Err()
+	}
+	defer w.held(by, w.now())
+	if w.timer == nil {
+		w.timer = time.NewTimer(d)
+	} else {
+		w.timer.Reset(d)
+	}
+	bound := w.schedule.Context()
+	select {
+	case <-w.timer.C:
+		return w.ctx.Err()
+	case <-w.ctx.Done():
+	case <-bound.Done():
+	}
+	w.timer.Stop()
+	return cmp.Or(w.ctx.Err(), bound.Err())
+}
+
+// held counts the time since a wait began.
+func (w *waiter) held(by Hold, since time.Time) { w.waited(by, max(0, time.Since(since))) }
+
+func (w *waiter) waited(by Hold, d time.Duration) {
+	w.latest[by], w.all[by] = duration.Add(w.latest[by], d), duration.Add(w.all[by], d)
+}
