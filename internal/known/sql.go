@@ -58,3 +58,6 @@ func sqlClass(state string) Fact {
 func containsAny(text string, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
+
+// RecognizeSQL is [Recognize] for an error that is known to come from a database.
+func RecognizeSQL(err error) Fact { return Recognize(err) }
