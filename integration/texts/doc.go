@@ -1,0 +1,3 @@
+// Package texts has real servers judge internal/dialect: its reading of generated
+// statements, and its questions.
+package texts
