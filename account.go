@@ -58,7 +58,7 @@ func (a *account) weigh(v *verdict, o *adapter.Outcome) (attemptsBelow int) {
 		own = writes.Unknown
 	}
 	a.own, a.unproven = max(a.own, own), a.unproven || a.plain && !v.Proven
-	below.Safe, below.Halted = max(below.Safe, v.Effect), below.Halted || v.Unknown || reported
+	below.Safe, below.Halted = max(below.Safe, v.Effect), below.Halted || v.Halted || reported
 	rejected := v.class == ClassPermanent
 	a.decide(below, writes.Evidence{Own: own, Rejected: rejected, Excused: v.Own && !rejected})
 	return below.Attempts

@@ -88,7 +88,7 @@ type Classifier func(err error) (Class, time.Duration)
 // A policy retries those unless it has [WithUnknownErrorsPermanent].
 func Classify(err error) (Class, time.Duration) {
 	fact, marks := known.Read(err, lowerLayer)
-	if marks.Unknown {
+	if marks.Halted {
 		return ClassPermanent, 0
 	}
 	return cmp.Or(marks.Class, fact.Class), fact.Wait
@@ -144,7 +144,7 @@ func (p *Policy) judge(v *verdict, o *adapter.Outcome, interrupted bool) {
 		fact, v.Marks = known.Read(o.Err, lowerLayer)
 	}
 	marked := v.Class
-	v.err, v.class, v.refused, v.unresolved = o.Err, cmp.Or(o.Class, marked), fact.Refused, fact.Unresolved
+	v.err, v.class, v.refused, v.unresolved = o.Err, cmp.Or(o.Class, marked), fact.Exhausted, fact.Unresolved
 	v.wait, v.attempts = max(o.Wait, fact.Wait), max(o.Below.Attempts, fact.Attempts)
 	if v.class == ClassUnknown {
 		byDefault := cmp.Or(o.Default, fact.Class)
@@ -158,7 +158,7 @@ func (p *Policy) judge(v *verdict, o *adapter.Outcome, interrupted bool) {
 	}
 	if v.class == ClassPermanent {
 		v.unmarked = v.presumed || cmp.Or(marked, fact.Class) != ClassPermanent
-		v.refusal = !fact.Doubtful && !v.unrecognised && (!interrupted || !v.presumed)
+		v.refusal = (fact.NoEffect || fact.Class == ClassUnknown) && !v.unrecognised && (!interrupted || !v.presumed)
 	}
 }
 

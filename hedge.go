@@ -152,7 +152,7 @@ func (h *hedged[T]) race(ctx context.Context, c *call, a adapter.Attempt) (failu
 			}
 		case !hedgedAt.IsZero() && writer == nil:
 			var v verdict
-			if c.p.judge(&v, &r.outcome, ctx.Err() != nil); v.class != ClassPermanent && !v.Unknown {
+			if c.p.judge(&v, &r.outcome, ctx.Err() != nil); v.class != ClassPermanent && !v.Halted {
 				if v.wait >= longestWait {
 					failure, r, longestWait = r, failure, v.wait
 				}

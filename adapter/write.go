@@ -43,5 +43,5 @@ func (w Write) End(e Effect) {
 // though err matches retry.ErrOutcomeUnknown.
 func MayRepeat(err error) bool {
 	_, marks := known.Read(err, nil)
-	return !marks.Unknown
+	return !marks.Halted
 }

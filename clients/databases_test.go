@@ -20,6 +20,7 @@ import (
 	gormtests "gorm.io/gorm/utils/tests"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/known"
 	"github.com/retry/retry/retrysql"
 	"github.com/retry/retry/retrytest"
 )
@@ -49,11 +50,14 @@ func TestGORM(t *testing.T) {
 
 	assertClass(t, permanent, db.Delete(new(User)).Error)
 	assertClass(t, permanent, db.Create(&User{ID: 1}).Error)
+	assertClass(t, permanent, gorm.ErrDuplicatedKey)
+	assertClass(t, permanent, gorm.ErrInvalidValue)
 	for _, err := range []error{
-		gorm.ErrDuplicatedKey, gorm.ErrForeignKeyViolated, gorm.ErrCheckConstraintViolated, gorm.ErrPrimaryKeyRequired,
-		gorm.ErrModelValueRequired, gorm.ErrUnsupportedRelation, gorm.ErrEmptySlice, gorm.ErrInvalidValue,
+		gorm.ErrForeignKeyViolated, gorm.ErrCheckConstraintViolated, gorm.ErrPrimaryKeyRequired,
+		gorm.ErrModelValueRequired, gorm.ErrUnsupportedRelation, gorm.ErrEmptySlice,
 	} {
-		assertClass(t, permanent, err)
+		assertClass(t, unrecognised, err)
+		assert.Equal(t, permanent, known.RecognizeSQL(err).Class, err)
 	}
 }
 
@@ -79,14 +83,15 @@ func TestNcrucesSQLite(t *testing.T) {
 
 func TestSQLServer(t *testing.T) {
 	for want, errs := range map[retry.Class][]mssql.Error{
-		conflict:  {{Number: 1205, Class: 13}, {Number: 3960, Class: 16}},
-		throttled: {{Number: 10928, Class: 20}, {Number: 40501, Class: 20}},
-		transient: {{Number: 40613, Class: 17}, {Number: 596, Class: 21}},
-		permanent: {{Number: 2627, Class: 14}, {Number: 102, Class: 15}, {Number: 3906, Class: 16}, {Number: 9002, Class: 17}},
+		conflict:     {{Number: 1205, Class: 13}, {Number: 3960, Class: 16}},
+		throttled:    {{Number: 10928, Class: 20}, {Number: 40501, Class: 20}},
+		transient:    {{Number: 40613, Class: 17}, {Number: 596, Class: 21}},
+		permanent:    {{Number: 2627, Class: 14}, {Number: 102, Class: 15}, {Number: 3906, Class: 16}},
+		unrecognised: {{Number: 9002, Class: 17}},
 	} {
 		for _, err := range errs {
 			assert.Equal(t, err.Number == 40501, assertClass(t, want, err) > 0)
-			assert.Equal(t, want != permanent || err.Class >= 17, inDoubt(t, err), err.Number)
+			assert.Equal(t, want != permanent, inDoubt(t, err), err.Number)
 		}
 	}
 	assertClass(t, transient, mssql.StreamError{InnerError: errors.New("bad token")})
@@ -119,8 +124,6 @@ func TestPgxWithTwoHosts(t *testing.T) {
 		}
 		assertClass(t, want, errorOf(pgconn.ConnectConfig(t.Context(), config)))
 	}
-	assertClass(t, transient, errors.Join(&net.DNSError{IsNotFound: true}, pgconn.ErrStandbyConnection))
-	assertClass(t, transient, pgconn.ErrReadOnlyConnection)
 }
 
 func TestNilPgError(t *testing.T) {

@@ -19,10 +19,11 @@ import (
 )
 
 const (
-	permanent = retry.ClassPermanent
-	transient = retry.ClassTransient
-	throttled = retry.ClassThrottled
-	conflict  = retry.ClassConflict
+	unrecognised = retry.ClassUnknown
+	permanent    = retry.ClassPermanent
+	transient    = retry.ClassTransient
+	throttled    = retry.ClassThrottled
+	conflict     = retry.ClassConflict
 )
 
 type operation = func(context.Context) error

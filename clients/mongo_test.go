@@ -97,7 +97,6 @@ func TestMongo(t *testing.T) {
 	assert.Equal(t, 1, attempts(t, err))
 	assertClass(t, permanent, errorOf(empty.InsertOne(t.Context(), nil)))
 	assertClass(t, permanent, errorOf(empty.InsertOne(t.Context(), 1)))
-	assertClass(t, permanent, mongo.ErrClientDisconnected)
 }
 
 func TestMongoMayHaveWritten(t *testing.T) {

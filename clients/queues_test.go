@@ -21,7 +21,7 @@ func TestKafkaCodes(t *testing.T) {
 		switch {
 		case err == kerr.ThrottlingQuotaExceeded:
 			want = throttled
-		case err == kerr.ConcurrentTransactions:
+		case err == kerr.ConcurrentTransactions, err == kerr.RebalanceInProgress, err == kerr.ReassignmentInProgress:
 			want = conflict
 		case err.Retriable:
 			want = transient
@@ -37,7 +37,7 @@ func TestKafkaCodes(t *testing.T) {
 func TestQueuesAndMail(t *testing.T) {
 	for want, errs := range map[retry.Class][]error{
 		permanent: {
-			kgo.ErrClientClosed, sarama.ErrClosedClient, sarama.ConfigurationError("no"), sarama.PacketEncodingError{},
+			sarama.ErrClosedClient, sarama.ConfigurationError("no"), sarama.PacketEncodingError{},
 			nats.ErrConnectionClosed, nats.ErrAuthorization, nats.ErrMaxPayload, nats.ErrBadSubject, nats.ErrKeyNotFound,
 			nats.ErrStreamNotFound, jetstream.ErrKeyNotFound, jetstream.ErrStreamNotFound,
 			&textproto.Error{Code: 550}, &textproto.Error{Code: 503},

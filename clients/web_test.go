@@ -99,7 +99,7 @@ func TestWhatAServiceMeans(t *testing.T) {
 		{"Stripe's stored 500", []sdk{stripeAPI}, reply(500, errorObject(0), "Stripe-Should-Retry: false"), permanent, 0},
 
 		{"GitHub's secondary limit", []sdk{gitHub}, reply(403, secondary, "Retry-After: 5"), throttled, 5 * time.Second},
-		{"the same with no wait", []sdk{gitHub}, reply(403, secondary), throttled, 0},
+		{"the same with no wait", []sdk{gitHub}, reply(403, secondary), throttled, time.Minute},
 		{"forbidden", []sdk{gitHub}, reply(403, "{}", "X-RateLimit-Remaining: 7", "X-RateLimit-Reset: 4102444800"), permanent, 0},
 		{"accepted", []sdk{gitHub}, reply(202, "{}"), retry.ClassPending, 0},
 		{"not modified", []sdk{gitHub, googleAPI}, reply(304, ""), permanent, 0},

@@ -68,6 +68,9 @@ func (x *exchange) failed(ctx context.Context, a adapter.Attempt, d *delivery, e
 		return o
 	}
 	x.noteFailure(ctx, a, d, err)
+	if known.ProxyRefused(err) {
+		o.Default = retry.ClassPermanent
+	}
 	if o.Effect = d.watch.effect(err); o.Effect == adapter.None {
 		o.Err = adapter.HookError(err) // any write that it tells of is another, as for a token
 	}

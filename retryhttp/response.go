@@ -89,7 +89,7 @@ func failure(call adapter.Call, req *http.Request, resp *http.Response, opinion 
 	}
 
 	unsafe := call.Safety == adapter.Unsafe
-	switch refused := resp.StatusCode >= http.StatusBadRequest && !fact.Doubtful; {
+	switch refused := fact.NoEffect; {
 	case marks.NoEffect, resp.StatusCode == http.StatusPreconditionFailed && call.Safety == adapter.Keyed && conditional(req.Header):
 		o.Effect = adapter.None
 	case resp.StatusCode == http.StatusConflict && sentKey(req.Header) && !advice.Stop:

@@ -210,7 +210,7 @@ func (w *watch) unsent(err error) bool {
 		return w.sends == w.foreign && w.tap.seal()
 	}
 	// The base failed before it came to net/http, or else it ignores httptrace.
-	if fact := known.Recognize(err); fact.Class == retry.ClassPermanent && !fact.Doubtful {
+	if fact := known.Recognize(err); fact.Class == retry.ClassPermanent && fact.NoEffect {
 		return true
 	}
 	switch {

@@ -52,7 +52,7 @@ func (c *cursor) readAhead() error {
 		c.first = slices.Grow(c.first[:0], n)[:n]
 		c.firstErr = c.Rows.Next(c.first)
 	}
-	if c.firstErr != nil && c.firstErr != io.EOF && known.Recognize(c.firstErr).Class != known.Unknown {
+	if c.firstErr != nil && c.firstErr != io.EOF && known.RecognizeSQL(c.firstErr).Class != known.Unknown {
 		return c.firstErr
 	}
 	c.ahead = true

@@ -41,7 +41,7 @@ func (x *exchange) attempt(ctx context.Context, a adapter.Attempt) adapter.Outco
 		case err == nil && x.Discard != nil:
 			x.Discard()
 			err = late
-		case err != nil && !known.Recognize(err).Sign.IsRejection():
+		case err != nil && !known.RecognizeSQL(err).Sign.IsRejection():
 			err = late
 		} // any other reply beat the cancellation, and stands
 	}
@@ -112,7 +112,9 @@ func (x *exchange) failed(ctx context.Context, s Session, sent bool, err error) 
 	if s == nil {
 		return o
 	}
-	fact, marks := known.Read(err, nil)
+	_, marks := known.Read(err, nil)
+	fact := known.RecognizeSQL(err)
+	o.Default = fact.Class
 	lost := false
 	switch {
 	case marks.Class != known.Unknown && !sent: // an argument's own error
@@ -132,7 +134,7 @@ func (x *exchange) failed(ctx context.Context, s Session, sent bool, err error) 
 	}
 	switch {
 	case !sent:
-	case lost, fact.Doubtful:
+	case lost, fact.Class != known.Unknown && !fact.NoEffect:
 		o.Effect = adapter.Perhaps
 	case x.safety != adapter.Unsafe || !shapeOf(x.Text).stepwise:
 	case cmp.Or(o.Default, fact.Class) != retry.ClassPermanent:

@@ -24,8 +24,9 @@ func (f failure) lost() bool { return f.sign == known.Disconnected }
 // notApplied takes err at its word, unless a call below has judged it already.
 func notApplied(err error) failure {
 	f := failure{Outcome: adapter.Outcome{Err: err, Effect: adapter.None}}
-	if fact, marks := known.Read(err, nil); marks.Class != known.Permanent && !gaveUpBelow(err) {
-		f.sign = fact.Sign
+	if _, marks := known.Read(err, nil); marks.Class != known.Permanent && !gaveUpBelow(err) {
+		fact := known.RecognizeSQL(err)
+		f.sign, f.Default = fact.Sign, fact.Class
 	}
 	return f
 }
@@ -43,7 +44,7 @@ func beginFailed(err error) failure {
 // connection that ends.
 func fnFailed(err, rollbackErr error) failure {
 	f := notApplied(err)
-	switch fact := known.Recognize(err); {
+	switch fact := known.RecognizeSQL(err); {
 	case gaveUpBelow(err):
 		f.Class = retry.ClassPermanent
 	case fact.Sign.IsRejection(), fact.Class == known.Permanent, f.lost():
@@ -61,7 +62,7 @@ func fnFailed(err, rollbackErr error) failure {
 // of pgx as safe to retry.
 func commitFailed(err error) failure {
 	f := notApplied(err)
-	if !known.Recognize(err).Sign.IsRejection() {
+	if !known.RecognizeSQL(err).Sign.IsRejection() {
 		f.Effect = adapter.Perhaps
 	}
 	return f

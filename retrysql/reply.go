@@ -36,7 +36,7 @@ func (r *Reply) Failed(err error) error {
 	if err == nil || r.session == nil {
 		return err
 	}
-	fact, cancelled := known.Recognize(err), r.ctx.Err() != nil
+	fact, cancelled := known.RecognizeSQL(err), r.ctx.Err() != nil
 	readOnly := fact.Sign == known.ReadOnly
 	// With rows open, no ping can tell whether an unrecognised error is a lost reply.
 	obscure := r.writing && fact.Class == known.Unknown
@@ -46,12 +46,12 @@ func (r *Reply) Failed(err error) error {
 	var unknown bool
 	switch {
 	case !r.writing:
-		unknown = r.unsafe && !cancelled && fact.Class == known.Transient && fact.Doubtful
+		unknown = r.unsafe && !cancelled && fact.Class == known.Transient && !fact.NoEffect
 	case fact.Sign.IsRejection() && !r.stepwise:
 		r.write.End(adapter.None)
 		r.write, r.writing = adapter.Write{}, false
 	default:
-		unknown = cancelled || fact.Doubtful || readOnly || fact.Class != known.Permanent
+		unknown = cancelled || !fact.NoEffect || readOnly || fact.Class != known.Permanent
 	}
 	if unknown || r.stepwise {
 		announce(r.ctx, statementName, adapter.Perhaps)

@@ -58,7 +58,7 @@ func (t *transaction[T]) run(ctx context.Context, p *retry.Policy) error {
 		case f.sign == known.ReadOnly && !t.readOnly:
 			drop = f.sign
 			demotion.judge(&f.Outcome, wrote || hasWritten(p))
-		case f.sign == known.Stale, f.sign == known.Rejected && spoilsSession(known.Recognize(f.Err)):
+		case f.sign == known.Stale, f.sign == known.Rejected && spoilsSession(known.RecognizeSQL(f.Err)):
 			drop = known.Stale
 		}
 		return f.Outcome
@@ -114,6 +114,6 @@ func wasEnded(ctx context.Context, err error) bool {
 		return false
 	}
 	text := known.Text(err)
-	return known.Recognize(err).Sign == known.Ended ||
+	return known.RecognizeSQL(err).Sign == known.Ended ||
 		strings.HasSuffix(text, "unexpected transaction status idle") || strings.Contains(text, "no transaction is active")
 }

@@ -67,7 +67,7 @@ func (t *tx) step(ctx context.Context, do func(context.Context) error) error {
 
 // blame retires the session if err shows it to be of no use after t.
 func (t *tx) blame(err error) {
-	if fact := known.Recognize(err); t.demoted(fact) || spoilsSession(fact) {
+	if fact := known.RecognizeSQL(err); t.demoted(fact) || spoilsSession(fact) {
 		t.conn.session.Retire(t.demoted(fact))
 	}
 }
@@ -93,7 +93,7 @@ func (t *tx) committedEarly() {
 // be committed on its own, so t takes no more. DDL commits even if it then fails.
 func (t *tx) watchAfter(ctx context.Context, shape shape, err error) {
 	s := t.conn.session
-	mayCommit, conflict := !shape.dml || shape.stepwise, known.Recognize(err).Class == known.Conflict
+	mayCommit, conflict := !shape.dml || shape.stepwise, known.RecognizeSQL(err).Class == known.Conflict
 	if !mayCommit && !conflict || ping(ctx, s.conn) != nil || !s.leftTx() {
 		return
 	}
@@ -124,7 +124,7 @@ func (t *tx) run(ctx context.Context, r *request) (reply Reply, err error) {
 		}
 		return err
 	})
-	if err != nil && t.empty && t.demoted(known.Recognize(err)) && !shape.stepwise {
+	if err != nil && t.empty && t.demoted(known.RecognizeSQL(err)) && !shape.stepwise {
 		reply, err = t.restart(ctx, r, err)
 	}
 	t.empty = false
@@ -147,7 +147,7 @@ func (t *tx) restart(ctx context.Context, r *request, refusal error) (Reply, err
 				_, err = r.send(ctx)
 			}
 		}
-		if t.demoted(known.Recognize(err)) {
+		if t.demoted(known.RecognizeSQL(err)) {
 			_ = t.rollback() // its session is about to be closed
 		}
 		t.conn.session.pinned = t.base != nil

@@ -27,3 +27,13 @@ func (c Class) String() string {
 
 // IsAnswer reports whether an error of class c shows that the dependency works.
 func IsAnswer(c Class) bool { return c == Permanent || c == Conflict || c == Pending }
+
+// caution orders the classes by how little they let a call be retried.
+var caution = [...]int{Pending: 1, Conflict: 2, Transient: 3, Throttled: 4, Permanent: 5}
+
+func moreCautious(a, b Fact) Fact {
+	if caution[b.Class] > caution[a.Class] {
+		return b
+	}
+	return a
+}

@@ -57,16 +57,11 @@ func (h *hidden) As(target any) bool { return errors.As(h.err, target) }
 // halt takes in that an error says ErrOutcomeUnknown, and no more.
 func (m *Marks) halt(says bool) {
 	if says {
-		m.Unknown, m.Effect = true, writes.Unknown
+		m.Halted, m.Effect = true, writes.Unknown
 	}
 }
 
-// refusal reports whether the errors on p are a refusal. A dial that failed for
-// now is none: a client may have sent the request before, to a server that then died.
-func (p *path) refusal() bool {
-	switch p.best.class {
-	case Permanent, Throttled, Conflict:
-		return p.best.rank <= byStatus && !p.doubtful
-	}
-	return false
-}
+// quotesOutcomeUnknown reports whether err holds what is left of ErrOutcomeUnknown
+// once a chain has been reduced to text. The verb %v does that, and so does
+// http.Client when its Timeout fires. Neither should get a write repeated.
+func quotesOutcomeUnknown(err error) bool { return strings.Contains(err.Error(), outcomeUnknownText) }

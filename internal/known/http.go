@@ -1,208 +1,132 @@
 package known
 
 import (
-	"math"
+	"cmp"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// Advice is what the header of an HTTP response says about trying again.
-type Advice struct {
-	// Wait is how long the server asked to be left alone, or 0.
-	Wait time.Duration
-	// Retry and Stop are its word on whether to send the request again. At most
-	// one is set.
-	Retry, Stop bool
-	// Limited says that a rate limit had run out, even if it has been reset since.
-	Limited bool
-}
-
 // HTTPStatus classifies a response. The server's advice outranks its status, but
-// does not change whether the request may have taken effect.
+// does not change whether the request may have taken effect. As RFC 9110 asks, a
+// status that is not listed has the class of 400 or 500.
 func HTTPStatus(code int, a Advice) Fact {
 	if code < 400 {
 		return Fact{}
 	}
-	// Frameworks send a 408 when a handler has run for too long, and a 499 when it was cancelled.
-	f := Fact{Class: Permanent, Doubtful: code >= 500 || code == 408 || code == 499}
+	f := Fact{Class: Permanent, NoEffect: refusalStatus(code)}
 	switch {
 	case a.Stop:
 	case code == 429, code == 529, a.Limited, a.Wait > 0 && (code == 403 || code == 413 || code == 503):
 		f.Class, f.Wait = Throttled, a.Wait
-	case a.Retry, code == 408, code == 425, code == 500, 502 <= code && code <= 504,
-		520 <= code && code <= 524: // a CDN could not get an answer from the origin
+	case a.Retry, code == 408, code == 425, code >= 500 && !lastingServerError(code):
 		f.Class, f.Wait = Transient, a.Wait
 	}
 	return f
 }
 
-// ReadAdvice reads the http.Header of a response that arrived at now. A value
-// that is malformed or in the past asks for no wait, and one too large saturates.
-// If now is zero, the clock is read when it is needed.
-//
-// The parameter is a plain map so that a program without net/http need not link it.
-func ReadAdvice(status int, h map[string][]string, now time.Time) Advice {
-	r := response{h, now}
-	var a Advice
-	switch r.first("X-Should-Retry", "Stripe-Should-Retry") {
-	case "true":
-		a.Retry = true
-	case "false":
-		a.Stop = true
-	}
-	var asked bool
-	if a.Wait, asked = r.retryAfter(); !asked && (status == 429 || status == 403) {
-		a.Wait, a.Limited = r.limitReset(status)
-	}
-	return a
+// refusalStatus reports whether an RFC defines code as a refusal. 408 is left out,
+// since frameworks send it when a handler has run for too long.
+func refusalStatus(code int) bool {
+	return code <= 418 && code != 408 || 421 <= code && code <= 426 || code == 428 || code == 429 || code == 431 || code == 451
 }
 
-// A response is a header, with canonical keys, and the time of its arrival.
-type response struct {
-	header
-	arrived time.Time
+func lastingServerError(code int) bool {
+	switch code {
+	case 501, 505, 506, 507, 508, 510, 511, 525, 526: // the last two are a CDN's, for the origin's TLS
+		return true
+	}
+	return false
 }
 
-type header map[string][]string
+// byResponse reads an error that carries an HTTP status or response in one of the
+// usual ways. A field named Code is not among them: it is as likely to be SMTP's,
+// where 4xx and 5xx mean the reverse.
+func byResponse(err error) Fact {
+	resp := responseIn(err)
+	h := headerIn(resp)
+	if h == nil {
+		h = headerIn(get(err))
+	}
+	f := responseFact(err, statusIn(err, resp), h)
+	f.Attempts = attemptsSent(headerIn(resp.get("Request")))
+	// After these redirects a client asks with GET for the result of what it sent.
+	if redirect := resp.get("Request", "Response", "StatusCode").int(); 301 <= redirect && redirect <= 303 {
+		return f.unproven()
+	}
+	return f
+}
 
-// first returns the value of the first of the keys that has one.
-func (h header) first(keys ...string) string {
-	for _, key := range keys {
-		if values := h[key]; len(values) > 0 {
-			return values[0]
+func responseIn(err error) value {
+	for _, name := range [...]string{"Response", "RawResponse", "HTTPResponse", "LastResponse"} {
+		if resp := get(err, name); resp.get("Header").v.Kind() == reflect.Map {
+			return resp
 		}
 	}
-	return ""
+	return value{}
 }
 
-func (r *response) retryAfter() (time.Duration, bool) {
-	if d, ok := parseAmount(r.first("Retry-After-Ms", "X-Ms-Retry-After-Ms", "X-Amz-Retry-After"), time.Millisecond); ok {
-		return d, true
+func statusIn(err error, resp value) int {
+	switch e := err.(type) {
+	case interface{ HTTPStatusCode() int }:
+		return e.HTTPStatusCode()
+	case interface{ StatusCode() int }:
+		return e.StatusCode()
 	}
-	value := r.first("Retry-After")
-	if d, ok := parseAmount(value, time.Second); ok {
-		return d, true
-	}
-	if t, ok := parseDate(value); ok {
-		return r.until(t), true
-	}
-	return 0, false
+	return int(cmp.Or(get(err, "StatusCode").int(), get(err, "HTTPStatusCode").int(), resp.get("StatusCode").int()))
 }
 
-// until returns the wait for a time on the server's clock, which may differ from this one.
-func (r *response) until(t time.Time) time.Duration {
-	now, ok := parseDate(r.first("Date"))
-	if !ok {
-		now = r.arrived
+func headerIn(v value) header { return to[header](v.get("Header")) }
+
+// responseFact classifies an error for a response. h is nil if err has no header.
+func responseFact(err error, code int, h header) Fact {
+	switch {
+	case 300 <= code && code < 400 && h != nil: // Not Modified, or a redirect that the client would not follow
+		return permanent.atBest(byStatus)
+	case code < 400 || code > 599:
+		return Fact{}
 	}
-	if now.IsZero() {
-		now = time.Now()
+	a := ReadAdvice(code, h, time.Now())
+	if e, ok := err.(interface{ RetryAfter() time.Duration }); ok {
+		a.Wait = max(a.Wait, e.RetryAfter())
 	}
-	return max(0, t.Sub(now))
+	f := HTTPStatus(code, a).after(a.Wait) // AWS throttles with a 400, and only the code within may say so
+	if a.Retry || a.Stop {
+		return f
+	}
+	return f.atBest(byStatus)
 }
 
-// rateLimits are the headers that say what is left of a limit and when it is reset.
-var rateLimits = [...]struct{ remaining, reset string }{
-	{"X-Ratelimit-Remaining", "X-Ratelimit-Reset"},
-	{"X-Rate-Limit-Remaining", "X-Rate-Limit-Reset"},
-	{"Ratelimit-Remaining", "Ratelimit-Reset"},
-	{"X-Ratelimit-Remaining-Requests", "X-Ratelimit-Reset-Requests"}, // OpenAI
-	{"X-Ratelimit-Remaining-Tokens", "X-Ratelimit-Reset-Tokens"},
-	{"Anthropic-Ratelimit-Requests-Remaining", "Anthropic-Ratelimit-Requests-Reset"},
-	{"Anthropic-Ratelimit-Tokens-Remaining", "Anthropic-Ratelimit-Tokens-Reset"},
-	{"Anthropic-Ratelimit-Input-Tokens-Remaining", "Anthropic-Ratelimit-Input-Tokens-Reset"},
-	{"Anthropic-Ratelimit-Output-Tokens-Remaining", "Anthropic-Ratelimit-Output-Tokens-Reset"},
+// attemptsSent reads the count that an SDK puts in each request: AWS's, and those
+// generated by Stainless, as OpenAI's and Anthropic's are. It is 0 if there was no retry.
+func attemptsSent(request header) int {
+	number := func(s string) int {
+		n, _ := strconv.ParseUint(s, 10, 16) // which saturates
+		return int(n)
+	}
+	n := max(number(request.first("X-Stainless-Retry-Count"))+1, number(parameter(request.first("Amz-Sdk-Request"), ";", "attempt=")))
+	if n == 1 {
+		return 0
+	}
+	return n
 }
 
-// limitReset returns the wait for the last of the limits that have run out.
-// Servers describe their limits on every response, so one counts only if none
-// of it remains, or if a 429 does not say how much does.
-func (r *response) limitReset(status int) (wait time.Duration, limited bool) {
-	consider := func(remaining, reset string) {
-		if reset != "" && (remaining == "0" || remaining == "" && status == 429) {
-			wait, limited = max(wait, r.parseReset(reset)), true
-		}
+// http2Error recognises a reset stream and a GOAWAY. net/http has its own copy
+// of these types, under names that differ between releases of Go.
+func http2Error(err error) Fact {
+	has := func(suffix, field string) bool {
+		return strings.HasSuffix(namedType(err).Name(), suffix) && get(err, field).v.IsValid()
 	}
-	for _, limit := range rateLimits {
-		if reset := r.first(limit.reset); reset != "" {
-			consider(r.first(limit.remaining), reset)
-		}
+	if has("StreamError", "StreamID") || has("GoAwayError", "LastStreamID") {
+		return broken
 	}
-	// The IETF drafts have `"day";r=0;t=30, "hour";r=5;t=9`, and before
-	// that `limit=10, remaining=0, reset=30`.
-	for _, field := range r.header["Ratelimit"] {
-		consider(parameter(field, ",", "remaining="), parameter(field, ",", "reset="))
-		for item := range strings.SplitSeq(field, ",") {
-			consider(parameter(item, ";", "r="), parameter(item, ";", "t="))
-		}
-	}
-	return wait, limited
+	return Fact{}
 }
 
-func parameter(list, separator, prefix string) string {
-	for item := range strings.SplitSeq(list, separator) {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(item), prefix); ok {
-			return value
-		}
-	}
-	return ""
-}
-
-// parseReset reads the time at which a limit is reset. Services disagree on its
-// form even under one header, but no value can be taken for two of them.
-func (r *response) parseReset(value string) time.Duration {
-	const longestWindow = 3 * 365 * 24 * time.Hour
-	if d, ok := parseAmount(value, time.Second); ok {
-		if d <= longestWindow {
-			return d
-		}
-		if d == math.MaxInt64 { // past the year 2262 in seconds, so a Unix time in milliseconds
-			d, _ = parseAmount(value, time.Millisecond)
-		}
-		return r.until(time.Unix(0, int64(d)))
-	}
-	if t, ok := parseDate(value); ok {
-		return r.until(t)
-	}
-	d, _ := time.ParseDuration(value)
-	return max(0, d)
-}
-
-// dateLayouts has the three forms of an HTTP date, and those that servers send by mistake.
-var dateLayouts = [...]string{"Mon, 02 Jan 2006 15:04:05 GMT", time.RFC1123, time.RFC3339, time.RFC1123Z, time.RFC850, time.ANSIC}
-
-func parseDate(s string) (time.Time, bool) {
-	if len(s) < len("2006-01-02T15:04:05Z") {
-		return time.Time{}, false
-	}
-	for _, layout := range dateLayouts {
-		// A zone such as CST names no one offset, and Go would take it for UTC.
-		if t, err := time.ParseInLocation(layout, s, time.UTC); err == nil {
-			zone, _ := t.Zone()
-			return t, zone == "GMT" || zone == "UTC" || zone == ""
-		}
-	}
-	return time.Time{}, false
-}
-
-// parseAmount reads a decimal number of units, and saturates.
-func parseAmount(s string, unit time.Duration) (time.Duration, bool) {
-	if whole, fraction, dotted := strings.Cut(s, "."); !digits(whole) || dotted && !digits(fraction) {
-		return 0, false
-	}
-	n, _ := strconv.ParseFloat(s, 64) // it can only overflow, which gives +Inf
-	if ns := math.Round(n * float64(unit)); ns < math.MaxInt64 {
-		return time.Duration(ns), true
-	}
-	return math.MaxInt64, true
-}
-
-func digits(s string) bool {
-	for i := range len(s) {
-		if s[i] < '0' || s[i] > '9' {
-			return false
-		}
-	}
-	return s != ""
+// ProxyRefused reports whether err, which is from an http.RoundTripper, is a
+// proxy's lasting refusal to CONNECT. All that net/http keeps is the reason phrase.
+func ProxyRefused(err error) bool {
+	return TextOnly(err) && slices.Contains([]string{"Unauthorized", "Forbidden", "Method Not Allowed", "Proxy Authentication Required"}, err.Error())
 }

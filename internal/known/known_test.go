@@ -28,7 +28,7 @@ func (e MySQLError) Error() string { return fmt.Sprint("Error ", e.Number) }
 
 // The integration module has the errors that a real server can be made to give.
 func TestRecognize(t *testing.T) {
-	noTLS := errors.New("server refused TLS connection")
+	noTLS := errors.New("pq: SSL is not enabled on the server")
 	for _, tc := range []struct {
 		err   error
 		class known.Class

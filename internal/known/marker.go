@@ -1,7 +1,6 @@
 package known
 
 import (
-	"reflect"
 	"time"
 
 	"github.com/retry/retry/internal/writes"
@@ -29,12 +28,12 @@ func (m *Marker) Unwrap() error { return m.Err }
 
 // markerOf returns the marker that err is, or that it stands for in another
 // retry library.
-func markerOf(err error, k *kind) (Marker, bool) {
+func markerOf(err error) (Marker, bool) {
 	if m, ok := err.(*Marker); ok {
 		return *m, true
 	}
-	if k.marker != nil {
-		return k.marker(err), true
+	if read := lookUp(foreignMarkers, err); read != nil {
+		return read(err), true
 	}
 	return Marker{}, false
 }
@@ -49,20 +48,21 @@ var foreignMarkers = []row[Marker]{
 	{"sethvargo/go-retry", "retryableError", always(Marker{Class: Transient})},
 }
 
-func cenkaltiRetryAfter(t reflect.Type) func(error) Marker {
-	wait := field(t, "Duration")
-	return func(err error) Marker { return Marker{Class: Throttled, Wait: time.Duration(wait.int(err))} }
+func cenkaltiRetryAfter(err error) Marker {
+	return Marker{Class: Throttled, Wait: time.Duration(get(err, "Duration").int())}
 }
 
 // cenkaltiGaveUp restores the Permanent marker that backoff.Retry takes off.
-func cenkaltiGaveUp(t reflect.Type) func(error) Marker {
-	cause := field(t, "Cause")
-	return func(err error) Marker {
-		if c := as[error](cause, err); TextOnly(c) && c.Error() == "backoff: permanent error" {
-			return Marker{Relayed: true, Class: Permanent}
-		}
-		return Marker{Relayed: true}
+func cenkaltiGaveUp(err error) Marker {
+	if cause := to[error](get(err, "Cause")); TextOnly(cause) && cause.Error() == "backoff: permanent error" {
+		return Marker{Relayed: true, Class: Permanent}
 	}
+	return Marker{Relayed: true}
+}
+
+// avastGaveUp reads a slice that has the error of each attempt.
+func avastGaveUp(err error) Fact {
+	return Fact{Attempts: len(to[[]error](get(err))), notes: history}
 }
 
 // Marks are what the markers in an error come to.
@@ -75,22 +75,20 @@ type Marks struct {
 	Own, NoEffect bool
 	// Progress says that the operation itself has reported some.
 	Progress bool
-	// Unknown says that the call must not be made again: the error says so with
+	// Halted says that the call must not be made again: the error says so with
 	// ErrOutcomeUnknown or in a client's own terms, or is too large to read.
-	Unknown bool
+	Halted bool
 	// Effect is what the error says of the writes that were made or may have been.
 	Effect writes.Effect
 	// Proven says that all of the error is a refusal, or is marked as having had no effect.
 	Proven bool
 }
 
-var caution = [...]int{Pending: 1, Conflict: 2, Transient: 3, Throttled: 4, Permanent: 5}
-
 // A marking is what the markers above an error have said about it.
 type marking struct{ classed, own, noEffect, relayed, proven, unproven bool }
 
 // add takes in a marker, and updates p for what it wraps.
-func (m *Marks) add(k *Marker, p *marking) {
+func (m *Marks) add(k Marker, p *marking) {
 	p.relayed = p.relayed || k.Relayed
 	p.noEffect = p.noEffect || k.NoEffect && !p.relayed
 	if !p.proven && !p.unproven {

@@ -31,7 +31,7 @@ func TestRefusedCONNECT(t *testing.T) {
 		defer proxy.Close()
 		f := through(t, &url.URL{Scheme: "http", Host: proxy.Listener.Addr().String()})
 		assert.Equal(t, want, f.Class, status)
-		assert.False(t, f.Doubtful, status)
+		assert.Equal(t, want == known.Permanent, f.NoEffect, status)
 	}
 }
 
@@ -61,6 +61,6 @@ func TestRefusedSOCKS(t *testing.T) {
 		}()
 		f := through(t, &url.URL{Scheme: "socks5", Host: l.Addr().String(), User: url.UserPassword("test", "test")})
 		assert.Equal(t, tc.want, f.Class, name)
-		assert.False(t, f.Doubtful, name)
+		assert.True(t, f.NoEffect, name)
 	}
 }

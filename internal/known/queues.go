@@ -1,49 +1,46 @@
 package known
 
-import "reflect"
-
 // kafkaCode classifies an error code of Kafka's protocol.
 func kafkaCode(code int64) Fact {
+	const lastListed = 136
 	switch code {
-	case 7, 13, 20, 56: // a timeout, a lost connection, too few replicas after the append, a disk error
+	// The protocol calls these retriable. Few are refusals: even a leader that
+	// is deposed says so after it has appended.
+	case 2, 3, 5, 6, 7, 8, 9, 13, 14, 15, 16, 19, 20, 41, 56, 70, 71, 72, 74, 75, 78, 80, 83, 84, 88, 100, 103, 106, 133:
 		return transient
-	case 2, 3, 5, 6, 8, 9, 14, 15, 16, 19, 41, 70, 71, 72, 74, 75, 78, 80, 83, 84, 88, 100, 103, 106:
-		return unavailable // the rest of those that the protocol calls retriable
 	case 89:
 		return throttled
-	case 51: // the last transaction is still ending
+	case 27, 51, 60: // a rebalance, the last transaction or a reassignment is still under way
 		return conflict
-	case -1: // an error in the broker
-		return doubtful
+	case 10, 12, 17, 18, 21, 24, 32, 36, 37, 38, 39, 40, 42, 43, 44, 76, 87, // sizes, names and settings
+		29, 30, 31, 33, 35, 53, 58: // rights, logins and versions
+		return rejected
+	}
+	if code == 0 || code > lastListed {
+		return Fact{}
 	}
 	return permanent
 }
 
 // franzError trusts the client on codes that are newer than kafkaCode.
-func franzError(t reflect.Type) reader {
-	byCode, retriable := byNumber(kafkaCode, "Code")(t), field(t, "Retriable")
-	return func(err error) Fact {
-		if f := byCode(err); f.Class != Permanent || !retriable.bool(err) {
-			return f
-		}
+func franzError(err error) Fact {
+	switch f := kafkaCode(get(err, "Code").int()); {
+	case f.Class != Unknown:
+		return f
+	case to[bool](get(err, "Retriable")):
 		return transient
 	}
+	return permanent
 }
 
-func jetStreamError(t reflect.Type) reader {
-	status, code := field(t, "Code"), field(t, "ErrorCode")
-	return func(err error) Fact {
-		if c := code.int(err); c == 10071 || c == 10164 { // the wrong last sequence
-			return conflict
-		}
-		return responseFact(err, int(status.int(err)), nil) // JetStream borrows HTTP's statuses
+func jetStreamError(err error) Fact {
+	if code := get(err, "ErrorCode").int(); code == 10071 || code == 10164 { // the wrong last sequence
+		return conflict
 	}
+	return responseFact(err, int(get(err, "Code").int()), nil) // JetStream borrows HTTP's statuses
 }
 
-func jetStreamSentinel(t reflect.Type) reader {
-	message := field(t, "message")
-	return func(err error) Fact { return natsMessage(message.string(err)).atBest(byName) }
-}
+func jetStreamSentinel(err error) Fact { return byPrefix(err.Error()).atBest(byName) }
 
 // natsMessage classifies what follows "nats: " in a sentinel.
 func natsMessage(message string) Fact {
@@ -55,9 +52,9 @@ func natsMessage(message string) Fact {
 	case "outbound buffer limit exceeded":
 		return throttled
 	case "connection closed": // a request that awaits its reply ends so too
-		return doubtful
-	case "authorization violation", "maximum payload exceeded", "invalid subject", "key not found":
 		return permanent
+	case "authorization violation", "maximum payload exceeded", "invalid subject", "key not found":
+		return rejected
 	}
 	return Fact{}
 }
@@ -70,7 +67,7 @@ func replyCode(code int64) Fact {
 	case code/100 == 4:
 		return unavailable
 	case code/100 == 5:
-		return permanent
+		return rejected
 	}
 	return Fact{}
 }

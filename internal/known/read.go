@@ -1,35 +1,37 @@
 package known
 
-import (
-	"reflect"
-	"strings"
-
-	"github.com/retry/retry/internal/writes"
-)
+import "github.com/retry/retry/internal/writes"
 
 // Recognize returns what is known about err and the errors that it wraps. Of the
-// most telling, the outermost gives the class and the sign.
+// most telling, the outermost gives the class and the sign. NoEffect is set only
+// if every branch is a refusal.
 func Recognize(err error) Fact {
 	f, _ := Read(err, nil)
 	return f
 }
 
+// RecognizeSQL is [Recognize] for an error that is known to come from a database.
+// It also knows the drivers' sentinels whose words any program might use.
+func RecognizeSQL(err error) Fact {
+	f, _ := read(err, nil, ofDatabase)
+	return f
+}
+
 // Read is [Recognize] that reads the markers too. lower, if not nil, returns the
 // marker that an error of the caller's own stands for.
-func Read(err error, lower func(error) (Marker, bool)) (Fact, Marks) {
+func Read(err error, lower func(error) (Marker, bool)) (Fact, Marks) { return read(err, lower, 0) }
+
+func read(err error, lower func(error) (Marker, bool), source notes) (Fact, Marks) {
 	if err == nil {
 		return Fact{}, Marks{}
 	}
-	if reflect.TypeOf(err) == plainError { // the commonest error needs no walk
-		var m Marks
-		m.halt(quotesOutcomeUnknown(err))
-		return byText(err, true), m
-	}
-	r := reading{lower: lower, marks: Marks{Own: true, NoEffect: true, Proven: true}}
-	whole := Walk(err, path{}, r.visit)
+	r := reading{lower: lower, fact: Fact{NoEffect: true}, marks: Marks{Own: true, NoEffect: true, Proven: true}}
+	whole := Walk(err, path{notes: source}, r.visit)
 	r.endPath()
 	r.marks.halt(!whole) // what was not read may have said so
-	r.marks.Proven = r.marks.Proven && r.marks.Effect == writes.None
+	if r.marks.Effect != writes.None {
+		r.fact.NoEffect, r.marks.Proven = false, false
+	}
 	return r.fact, r.marks
 }
 
@@ -44,19 +46,11 @@ type reading struct {
 // A path is what an error and those above it come to.
 type path struct {
 	marking
-	best     opinion
+	best     Fact  // the most telling
 	notes    notes // of all the facts on it
-	quoted   bool  // its last error is text, which holds that of the next
 	doubtful bool  // some fact on it is no refusal, or follows a client's own retries
-	depth    int32
-}
-
-// An opinion is the part of a Fact that one error alone decides.
-type opinion struct {
-	class                   Class
-	sign                    Sign
-	rank                    rank
-	interrupted, unresolved bool
+	quoted   bool  // its last error is text, which holds that of the next
+	depth    int
 }
 
 func (r *reading) visit(err error, above path, leaf bool) path {
@@ -68,8 +62,7 @@ func (r *reading) visit(err error, above path, leaf bool) path {
 	r.path.depth++
 	if r.path.quoted = TextOnly(err); r.path.quoted {
 		r.marks.halt(!above.quoted && quotesOutcomeUnknown(err))
-		f := byText(err, leaf)
-		r.add(&f)
+		r.add(byText(err, leaf, above.notes&ofDatabase != 0))
 	} else {
 		r.visitTyped(err, leaf)
 	}
@@ -78,64 +71,63 @@ func (r *reading) visit(err error, above path, leaf bool) path {
 
 func (r *reading) visitTyped(err error, leaf bool) {
 	if w, ok := err.(Written); ok {
-		r.marks.Unknown, r.marks.Effect = r.marks.Unknown || !w.Repeat, max(r.marks.Effect, w.Effect)
+		r.marks.Halted, r.marks.Effect = r.marks.Halted || !w.Repeat, max(r.marks.Effect, w.Effect)
 		return
 	}
-	k := kindOf(err)
-	m, marked := markerOf(err, k)
+	m, marked := markerOf(err)
 	if !marked && r.lower != nil {
 		m, marked = r.lower(err)
 	}
 	if marked {
-		r.marks.add(&m, &r.path.marking)
-		r.add(&Fact{Wait: m.Wait, Attempts: m.Attempts})
+		r.marks.add(m, &r.path.marking)
+		r.add(Fact{Wait: m.Wait, Attempts: m.Attempts})
 		return
 	}
-	for _, read := range k.readers {
-		f := read(err)
-		r.add(&f)
-	}
-	if !k.listed {
-		_, timeout := err.(timeouter)
-		r.marks.halt(timeout && leaf && quotesOutcomeUnknown(err) || is(err, ErrOutcomeUnknown))
-	}
+	_, timeout := err.(timeouter)
+	r.marks.halt(timeout && leaf && quotesOutcomeUnknown(err) || is(err, ErrOutcomeUnknown))
+	describe(err, r.add)
 }
 
 // add takes in a fact about the last error of the path.
-func (r *reading) add(f *Fact) {
+func (r *reading) add(f Fact) {
 	p := &r.path
 	if f.notes&p.notes&rpcStatus != 0 {
 		return
 	}
 	p.notes |= f.notes
-	p.doubtful = p.doubtful || f.Doubtful || f.Sign == Disconnected || f.Attempts > 1
-	if f.Class != Unknown && (p.best.class == Unknown || f.rank < p.best.rank) {
-		p.best = opinion{f.Class, f.Sign, f.rank, f.Interrupted, f.Unresolved}
+	p.doubtful = p.doubtful || f.Class != Unknown && !f.NoEffect || f.Attempts > 1 || f.notes&batch != 0
+	if f.outranks(p.best) {
+		p.best = f
 	}
 	r.fact.Wait = max(r.fact.Wait, f.Wait)
 	r.fact.Attempts = max(r.fact.Attempts, f.Attempts)
-	r.fact.Refused = r.fact.Refused || f.Refused
-	r.fact.Doubtful = r.fact.Doubtful || f.Doubtful || f.Sign == Disconnected
+	r.fact.Exhausted = r.fact.Exhausted || f.Exhausted
+}
+
+func (f Fact) outranks(other Fact) bool {
+	return f.Class != Unknown && (other.Class == Unknown || f.rank < other.rank)
 }
 
 // endPath weighs the path against those that it is joined with.
 func (r *reading) endPath() {
 	p, f := &r.path, &r.fact
+	refusal := p.best.NoEffect && !p.doubtful
+	f.NoEffect = f.NoEffect && refusal
+	// A sentinel or a file's error may come from any step of an operation, so only a
+	// server's code or status speaks for all of it.
+	r.marks.Proven = r.marks.Proven && (p.proven || !p.unproven && refusal && p.best.rank <= byStatus)
 	r.marks.Own = r.marks.Own && p.own
 	r.marks.NoEffect = r.marks.NoEffect && p.noEffect
-	r.marks.Proven = r.marks.Proven && (p.proven || !p.unproven && p.refusal())
 	r.marks.halt(p.notes&outcomeUnknown != 0)
 
-	o := p.best
-	if p.notes&oneRoute != 0 {
-		o.rank = incidental
+	best, decisive := p.best, p.notes&history != 0
+	switch {
+	case p.notes&oneRoute != 0:
+		best.rank = incidental
+	case p.notes&batch != 0 && best.Class == Permanent: // a retry would only repeat the other items
+		best.rank, decisive = precise, true
 	}
-	if o.class != Unknown && (f.Class == Unknown || o.rank < f.rank || p.notes&history != 0) {
-		f.Class, f.Sign, f.rank, f.Interrupted, f.Unresolved = o.class, o.sign, o.rank, o.interrupted, o.unresolved
+	if best.outranks(*f) || decisive && best.Class != Unknown {
+		f.Class, f.Sign, f.rank, f.Interrupted, f.Unresolved = best.Class, best.Sign, best.rank, best.Interrupted, best.Unresolved
 	}
 }
-
-// quotesOutcomeUnknown reports whether err holds what is left of ErrOutcomeUnknown
-// once a chain has been reduced to text. The verb %v does that, and so does
-// http.Client when its Timeout fires. Neither should get a write repeated.
-func quotesOutcomeUnknown(err error) bool { return strings.Contains(err.Error(), outcomeUnknownText) }

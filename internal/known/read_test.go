@@ -115,12 +115,12 @@ func TestSentinelsAreMatchedByIdentity(t *testing.T) {
 func TestOnlyARefusalIsDefinite(t *testing.T) {
 	notFound := &statusError{StatusCode: 404}
 	for _, err := range []error{notFound, unresolved, sql.ErrNoRows, &stateError{state: "23505"}} {
-		assert.False(t, known.Recognize(err).Doubtful, "%#v", err)
+		assert.True(t, known.Recognize(err).NoEffect, "%#v", err)
 	}
 	for _, err := range []error{&statusError{StatusCode: 507}, errors.Join(notFound, io.EOF), &statusError{cause{io.ErrUnexpectedEOF}, 400}} {
 		f := known.Recognize(err)
 		assert.Equal(t, known.Permanent, f.Class, "%#v", err)
-		assert.True(t, f.Doubtful, "%#v", err)
+		assert.False(t, f.NoEffect, "%#v", err)
 	}
 }
 
@@ -189,7 +189,7 @@ func TestNoTreePanicsOrSpins(t *testing.T) {
 		f, m := known.Read(err, nil)
 		classes[f.Class] = true
 		assert.GreaterOrEqual(t, f.Wait, time.Duration(0))
-		assert.Equal(t, !known.Walk(err, false, func(error, bool, bool) bool { return false }), m.Unknown, "what was not read is not safe")
+		assert.Equal(t, !known.Walk(err, false, func(error, bool, bool) bool { return false }), m.Halted, "what was not read is not safe")
 		assert.False(t, m.NoEffect || m.Own && m.Class == known.Unknown)
 		assert.False(t, known.Is(err, known.ErrOutcomeUnknown))
 		assert.Equal(t, f, known.Recognize(&cause{err}), "a wrapper changes nothing")

@@ -29,15 +29,15 @@ const (
 func (s Sign) IsRejection() bool { return s >= Rejected }
 
 var (
-	sqlRejected     = Fact{Class: Permanent, Sign: Rejected}
-	sqlConflict     = Fact{Class: Conflict, Sign: Rejected}
-	sqlNoWait       = Fact{Class: Conflict, Sign: NoWait}
-	sqlLockTimeout  = Fact{Class: Conflict, Sign: LockTimeout}
-	sqlThrottled    = Fact{Class: Throttled, Sign: Rejected}
-	sqlUnavailable  = Fact{Class: Transient, Sign: Rejected} // and the session is of no more use
+	sqlRejected     = Fact{Class: Permanent, Sign: Rejected, NoEffect: true}
+	sqlConflict     = Fact{Class: Conflict, Sign: Rejected, NoEffect: true}
+	sqlNoWait       = Fact{Class: Conflict, Sign: NoWait, NoEffect: true}
+	sqlLockTimeout  = Fact{Class: Conflict, Sign: LockTimeout, NoEffect: true}
+	sqlThrottled    = Fact{Class: Throttled, Sign: Rejected, NoEffect: true}
+	sqlUnavailable  = Fact{Class: Transient, Sign: Rejected, NoEffect: true} // and the session is of no more use
 	sqlDisconnected = Fact{Class: Transient, Sign: Disconnected}
 	// Only on another connection can it heal, and only retrysql can get one.
-	sqlReadOnly = Fact{Class: Permanent, Sign: ReadOnly}
+	sqlReadOnly = Fact{Class: Permanent, Sign: ReadOnly, NoEffect: true}
 )
 
 // sqlClass reads a SQLSTATE that is not listed by its class, which is its first
@@ -58,6 +58,3 @@ func sqlClass(state string) Fact {
 func containsAny(text string, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
-
-// RecognizeSQL is [Recognize] for an error that is known to come from a database.
-func RecognizeSQL(err error) Fact { return Recognize(err) }

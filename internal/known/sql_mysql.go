@@ -53,7 +53,7 @@ func mysqlError(err error) Fact {
 	case 1317:
 		return interrupted
 	case 1153, 3024: // too large, too slow: Vitess says so of a statement that has run, too
-		return doubtful
+		return permanent
 	case 1792, 1836, 1874:
 		return sqlReadOnly
 	case 1290: // some option of the server forbids the statement, and the message names it

@@ -27,7 +27,7 @@ func sqliteCode(code int64) Fact {
 		18, 19, 20, 21, 25: // TOOBIG, CONSTRAINT, MISMATCH, MISUSE, RANGE
 		return sqlRejected
 	case 11, 13: // CORRUPT, FULL
-		return doubtful
+		return permanent
 	}
 	return Fact{}
 }
@@ -40,10 +40,10 @@ type sqlServerMessage interface {
 // sqlServerError classifies a reply of SQL Server or Azure SQL. The error is its
 // last message, but the first is the cause, and any of them may leave doubt.
 func sqlServerError(last sqlServerMessage) (f Fact) {
-	rejected := true
+	refusal := true
 	for item := range get(last, "All").items() {
 		next := sqlServerNumber(to[sqlServerMessage](item))
-		rejected = rejected && next.Sign.IsRejection()
+		refusal = refusal && next.NoEffect
 		if f.Class == Unknown || next.Sign == Disconnected {
 			f = next
 		}
@@ -51,8 +51,8 @@ func sqlServerError(last sqlServerMessage) (f Fact) {
 	switch {
 	case f.Class == Unknown:
 		return sqlServerNumber(last)
-	case f.Sign.IsRejection() && !rejected:
-		return Fact{Class: f.Class, Wait: f.Wait, Doubtful: true}
+	case !refusal:
+		return f.unproven()
 	}
 	return f
 }
@@ -67,7 +67,7 @@ func sqlServerNumber(m sqlServerMessage) Fact {
 	case 1204, 10928, 10929, 49918, 49919, 49920: // out of locks, workers or sessions
 		return overloaded
 	case 40501: // the service is busy, and its message asks for 10 s
-		return Fact{Class: Throttled, Wait: 10 * time.Second, Doubtful: true}
+		return overloaded.after(10 * time.Second)
 	case 615, 921, 926, 927, 941, 952, 976, 982, 983, 988, 18401, 42108, 42109: // a database or a replica that is not up
 		return sqlUnavailable
 	case 233, 3947, 3948, 4060, 4221, 40143, 40197, 40540, 40613: // a failover
@@ -87,7 +87,7 @@ func sqlServerNumber(m sqlServerMessage) Fact {
 	case (severity == 14 || severity == 15) && m.SQLErrorNumber() < firstUserMessage: // permissions and keys, syntax
 		return sqlRejected
 	}
-	return doubtful
+	return permanent
 }
 
 // oracleCode classifies the number after "ORA-".
@@ -126,8 +126,8 @@ func godrorError(e interface{ Code() int }) Fact { return oracleCode(int64(e.Cod
 // is a rejection, and then only if it does not come from one shard among several.
 func clickHouseError(err error) Fact {
 	f := clickHouseCode(get(err, "Code").int())
-	if f.Sign.IsRejection() && strings.Contains(get(err, "Message").string(), "Received from") {
-		return Fact{Class: f.Class, Doubtful: true}
+	if strings.Contains(get(err, "Message").string(), "Received from") {
+		return f.unproven()
 	}
 	return f
 }
@@ -146,7 +146,7 @@ func clickHouseCode(code int64) Fact {
 	case 16, 42, 46, 47, 57, 60, 62, 81, 82, 115, 164, 192, 193, 194, 497, 516: // names, syntax, settings, logins, rights
 		return sqlRejected
 	case 6, 27, 36, 38, 41, 43, 53, 70, 72, 117, 349, 469: // values, types and constraints
-		return doubtful
+		return permanent
 	}
 	return Fact{}
 }

@@ -48,7 +48,7 @@ func (e postgresError) fact() Fact {
 		if e.mentions("rate exceeded") {
 			return sqlThrottled
 		}
-		return doubtful
+		return permanent
 	case "57P01", "57P02": // the server is stopping
 		return sqlDisconnected
 	case "57P03", "57P05", "25P03": // the server is starting, or ended a session that was idle
@@ -69,7 +69,7 @@ func (e postgresError) fact() Fact {
 	case "25P04", // the transaction's time ran out, perhaps during COMMIT
 		"53100", "57P04", // the disk is full, the database was dropped
 		"XXA00": // CockroachDB has committed, and a schema change then failed
-		return doubtful
+		return permanent
 	}
 	if e.routine == "exec_stmt_raise" { // a function or a trigger, with any code that it likes
 		return sqlRejected
@@ -91,24 +91,17 @@ func (e postgresError) fromPooler() Fact {
 	case e.mentions("server conn crashed", "server connection closed", "shutting down"):
 		return sqlDisconnected
 	}
-	return doubtful
+	return permanent
 }
 
 // unsupportedFeature picks out the two that heal.
 func (e postgresError) unsupportedFeature() Fact {
 	switch {
 	case e.mentions("cached plan must not change result type", "RevalidateCachedQuery"):
-		return Fact{Class: Conflict, Sign: Stale}
+		return Fact{Class: Conflict, Sign: Stale, NoEffect: true}
 	case e.mentions("read-write mode during recovery", "check_transaction_read_only",
 		"serializable mode in a hot standby", "check_XactIsoLevel", "check_transaction_isolation"):
 		return sqlReadOnly
 	}
 	return sqlRejected
-}
-
-func pgxLockError(err error) Fact {
-	if err.Error() == "conn busy" { // rows were left open
-		return sqlRejected
-	}
-	return Fact{}
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"reflect"
 	"runtime"
 	"strings"
 	"syscall"
@@ -25,12 +24,15 @@ func bySystemType(err error) Fact {
 		return netOp(e)
 	case *net.DNSError:
 		if e.IsNotFound {
-			return Fact{Class: Permanent, Unresolved: true, notes: oneRoute}
+			return Fact{Class: Permanent, NoEffect: true, Unresolved: true, notes: oneRoute}
 		}
 		return transient
 	case *url.Error:
 		if e.Op == "parse" {
-			return permanent
+			return rejected
+		}
+		if ProxyRefused(e.Err) {
+			return unreachable.atBest(byName)
 		}
 	case syscall.Errno:
 		return errno(e)
@@ -45,41 +47,46 @@ func bySystemType(err error) Fact {
 	return Fact{}
 }
 
-func netOp(e *net.OpError) Fact {
-	f := broken
-	switch e.Op {
-	case "remote error", "local error":
-		// A TLS alert is a number, whose type is not exported.
-		const badRecordMAC, internalError = 20, 80
-		if alert := intOf(reflect.ValueOf(e.Err)); alert == badRecordMAC || alert == internalError {
-			return transient
-		}
-		return unreachable
-	case "dial":
-		if os.IsNotExist(e.Err) { // the Unix socket of a server that is restarting, not a missing file
-			return transient
-		}
-		f.Doubtful = false
-	case "proxyconnect":
-		f.Doubtful = false
-	case "socks connect":
-		if TextOnly(e.Err) && socksRefusal(e.Err.Error()) {
-			return unreachable
-		}
-		f.Doubtful = false
+type timeouter interface{ Timeout() bool }
+
+func timeout(e timeouter) Fact {
+	if e.Timeout() {
+		return broken
 	}
-	return f
+	return Fact{}
+}
+
+func netOp(e *net.OpError) Fact {
+	switch {
+	case e.Op == "remote error", e.Op == "local error":
+		return tlsAlert(e.Err.Error())
+	case e.Op == "dial" && os.IsNotExist(e.Err): // the Unix socket of a server that is restarting, not a missing file
+		return transient
+	case e.Op == "socks connect" && TextOnly(e.Err) && socksRefusal(e.Err.Error()):
+		return unreachable
+	case e.Op == "dial", e.Op == "proxyconnect", e.Op == "socks connect":
+		// It is a refusal if its cause is. A connection that is refused is none: the
+		// client may have sent the request before, to a server that then died.
+		return Fact{Class: Transient, Sign: Broken, NoEffect: true, rank: vague}
+	}
+	return broken
+}
+
+// tlsAlert classifies an alert by its text, since over TCP its type is not exported.
+func tlsAlert(text string) Fact {
+	switch strings.TrimPrefix(text, "tls: ") {
+	case "bad record MAC", "internal error":
+		return transient
+	case "unexpected message", "record overflow", "error decoding message", "no renegotiation": // not only in a handshake
+		return unreachable.unproven()
+	}
+	return unreachable
 }
 
 // socksRefusal reports whether a SOCKS proxy turned down the client or its
 // request, rather than failed to reach the server.
 func socksRefusal(text string) bool {
-	for _, words := range [...]string{"authentication", "username/password", "not allowed by ruleset", "not supported", "protocol version"} {
-		if strings.Contains(text, words) {
-			return true
-		}
-	}
-	return false
+	return containsAny(text, "authentication", "username/password", "not allowed by ruleset", "not supported", "protocol version")
 }
 
 func errno(e syscall.Errno) Fact {
@@ -88,11 +95,11 @@ func errno(e syscall.Errno) Fact {
 		syscall.ENETDOWN, syscall.ENETUNREACH, syscall.EHOSTDOWN, syscall.EHOSTUNREACH:
 		return broken
 	case syscall.EISDIR, syscall.ENOTDIR, syscall.ENAMETOOLONG, syscall.ELOOP, syscall.EROFS:
-		return permanent.atBest(byName)
+		return rejected.atBest(byName)
 	}
 	switch {
 	case e.Is(fs.ErrNotExist), e.Is(fs.ErrExist), e.Is(fs.ErrPermission):
-		return permanent.atBest(byName)
+		return rejected.atBest(byName)
 	case e.Timeout(), runtime.GOOS == "windows" && windowsNetwork(e):
 		return broken
 	}

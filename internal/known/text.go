@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -31,93 +30,81 @@ var txEnded = Fact{Class: Permanent, Sign: Ended, Interrupted: true, rank: vague
 
 // byText recognises an error that has no type of its own. Anyone may word a
 // message as a driver does, so one around another error gives way to that error.
-func byText(err error, leaf bool) (f Fact) {
+func byText(err error, leaf, ofDatabase bool) Fact {
+	text := err.Error()
 	if !leaf {
-		return byPrefix(err.Error()).atBest(incidental)
+		return byPrefix(text).atBest(incidental)
 	}
-	if i := slices.Index(sentinelAddresses, reflect.ValueOf(err).Pointer()); i >= 0 {
-		f = sentinels[i].fact
-	} else if f = byMessage(err.Error()); f.Class == Unknown {
-		return f
+	f := bySentinel(err)
+	if f.Class == Unknown && ofDatabase {
+		f = byDriverWords(text)
+	}
+	if f.Class == Unknown {
+		f = byMessage(text)
 	}
 	return f.atBest(byName)
 }
 
-// sentinels are those of the standard library, which are matched by identity.
-var sentinels = []struct {
-	err  error
-	fact Fact
-}{
-	{io.EOF, broken},
-	{io.ErrUnexpectedEOF, broken},
-	{driver.ErrBadConn, badConn},
-	{sql.ErrConnDone, badConn},
-	{sql.ErrTxDone, txEnded},
-	{sql.ErrNoRows, permanent},
-	{errors.ErrUnsupported, permanent},
-	{fs.ErrNotExist, permanent},
-	{fs.ErrExist, permanent},
-	{fs.ErrClosed, permanent},
-	{fs.ErrPermission, permanent},
-	{fs.ErrInvalid, permanent},
+func bySentinel(err error) Fact {
+	switch err {
+	case io.EOF, io.ErrUnexpectedEOF:
+		return broken
+	case driver.ErrBadConn, sql.ErrConnDone:
+		return badConn
+	case sql.ErrTxDone:
+		return txEnded
+	case sql.ErrNoRows, errors.ErrUnsupported, fs.ErrNotExist, fs.ErrExist, fs.ErrClosed, fs.ErrPermission, fs.ErrInvalid:
+		return rejected
+	}
+	return Fact{}
 }
 
-// sentinelAddresses spares each error a dozen comparisons of interfaces, which are calls.
-var sentinelAddresses = func() (addresses []uintptr) {
-	for _, s := range sentinels {
-		addresses = append(addresses, reflect.ValueOf(s.err).Pointer())
-	}
-	return addresses
-}()
-
-// byMessage recognises the sentinels that cannot be imported.
-func byMessage(text string) Fact {
+// byDriverWords recognises the sentinels of pgx, MySQL and GORM whose words any
+// program might use. They count only in an error that is known to be a database's.
+func byDriverWords(text string) Fact {
 	switch text {
-	// net/http. All that it keeps of a proxy's refusal to CONNECT is the reason phrase.
-	case "http: server closed idle connection":
-		return broken
-	case "Unauthorized", "Forbidden", "Method Not Allowed", "Proxy Authentication Required",
-		"http: server gave HTTP response to HTTPS client":
-		return unreachable
-
-	// pgx, lib/pq and MySQL
 	case "conn closed", "invalid connection":
 		return badConn
 	case "tx is closed":
 		return txEnded
-	case "commit unexpectedly resulted in rollback", "pq: could not complete operation in a failed transaction":
-		return sqlRejected
-	case "server refused TLS connection", "pq: SSL is not enabled on the server": // sslmode=prefer goes on without
+	case "server refused TLS connection": // sslmode=prefer goes on without
 		return unreachable
 	case "read only connection", "server is in standby mode": // not the host that target_session_attrs asks for, yet
 		return unavailable.atBest(vague)
 	case "too many rows in result set":
-		return doubtful
-	case "closed pool", "TLS requested but server does not support TLS", "this authentication plugin is not supported":
 		return permanent
-
-	// GORM
-	case "duplicated key not allowed", "violates foreign key constraint", "violates check constraint":
+	case "conn busy", "violates foreign key constraint", "violates check constraint":
 		return sqlRejected
-	case "record not found", "WHERE conditions required", "primary key required", "model value required",
-		"unsupported relations", "empty slice found", "invalid value, should be pointer to struct or slice":
-		return permanent
+	case "closed pool", "primary key required", "model value required", "unsupported relations", "empty slice found":
+		return rejected
+	}
+	return Fact{}
+}
 
-	// go-redis and MongoDB
-	case "redis: connection pool timeout", "redis: connection pool exhausted":
-		return throttled
-	case "redis: client is closed", "mongo: no documents in result", "client is disconnected":
-		return permanent
-
-	// franz-go and sarama
-	case "the maximum amount of records are buffered, cannot buffer more":
+// byMessage recognises the sentinels that cannot be imported, and that name their
+// library or have words that are its own.
+func byMessage(text string) Fact {
+	switch text {
+	case "http: server closed idle connection":
+		return broken
+	case "http: server gave HTTP response to HTTPS client", "pq: SSL is not enabled on the server":
+		return unreachable
+	case "commit unexpectedly resulted in rollback", "pq: could not complete operation in a failed transaction",
+		"duplicated key not allowed": // GORM
+		return sqlRejected
+	case "TLS requested but server does not support TLS", "this authentication plugin is not supported", // MySQL
+		"WHERE conditions required", "invalid value, should be pointer to struct or slice", // GORM
+		"redis: client is closed", "mongo: no documents in result", "kafka: tried to use a client that was closed":
+		return rejected
+	// GORM's sql.ErrNoRows is the one exception to that rule. It is an everyday answer,
+	// and to retry it would cost each miss the whole schedule.
+	case "record not found":
+		return rejected
+	case "redis: connection pool timeout", "redis: connection pool exhausted",
+		"the maximum amount of records are buffered, cannot buffer more": // franz-go
 		return throttled
 	case "kafka: client has run out of available brokers to talk to":
-		return unavailable.atBest(vague)
-	case "client closed": // records in flight end so too
-		return doubtful
-	case "kafka: tried to use a client that was closed":
-		return permanent
+		return transient.atBest(vague)
 	}
 	return byPrefix(text)
 }
@@ -132,16 +119,18 @@ func byPrefix(text string) Fact {
 	case starts("unsupported isolation: "), starts("pq: isolation level not supported"), starts("mysql: unsupported isolation level"),
 		starts(`missing "=" after `), starts("pq: wrong value for "), // a DSN of lib/pq
 		starts("redis: can't marshal "),
-		starts("this user requires "), starts("packet for query is too large"), // MySQL
+		starts("packet for query is too large"), starts("this user requires ") && strings.Contains(text, " authentication"), // MySQL
 		starts("net/http: invalid "), starts("net/http: nil Context"), starts("unsupported protocol scheme "),
 		starts("http: no Host in request URL"), starts("http: nil Request."), starts("http: ContentLength="):
-		return permanent
+		return rejected
 	case starts("stopped after 10 redirects"):
-		return doubtful
+		return permanent
 	case starts("http2: server sent GOAWAY"), starts("http2: client connection lost"),
 		starts("http2: Transport received Server's graceful shutdown GOAWAY"), starts("http2: Transport: cannot retry err"),
 		starts("Connection closed by foreign host "): // minio-go
 		return broken
+	case starts("clickhouse: acquire conn timeout"):
+		return throttled
 	case starts(grpcGaveUp):
 		count, _, _ := strings.Cut(text[len(grpcGaveUp):], " ")
 		attempts, _ := strconv.Atoi(count)
@@ -156,14 +145,14 @@ const grpcGaveUp = "max retries exhausted: failed after "
 // Programs begin their own that way too.
 func sqlMisuse(message string) Fact {
 	if strings.HasPrefix(message, "Scan error ") || strings.Contains(message, " destination arguments in Scan") {
-		return doubtful // the statement has run
+		return permanent // the statement has run
 	}
 	for _, prefix := range [...]string{
 		"Scan called ", "converting argument ", "expected ", "driver does not support ", "unknown driver ", "RawBytes ",
 		"database is closed", "statement is closed", "Rows are closed", "no Rows available", "Tx.Stmt: ",
 	} {
 		if strings.HasPrefix(message, prefix) {
-			return permanent
+			return rejected
 		}
 	}
 	return Fact{}

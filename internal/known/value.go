@@ -10,10 +10,8 @@ import (
 // errors is then unrecognised, and no worse.
 type value struct{ v reflect.Value }
 
-func valueOf(x any) value { return value{reflect.ValueOf(x)} }
-
 // get returns the named field of x, or a field within that, and so on.
-func get(x any, names ...string) value { return valueOf(x).get(names...) }
+func get(x any, names ...string) value { return value{reflect.ValueOf(x)}.get(names...) }
 
 func (v value) get(names ...string) value {
 	for _, name := range names {
@@ -33,10 +31,19 @@ func (v value) get(names ...string) value {
 // call returns the first result of a method from MethodByName. Give that a
 // constant: a variable would make the linker keep every method in the program.
 func call(method reflect.Value) value {
-	if !method.IsValid() || method.Type().NumIn() != 0 || method.Type().NumOut() == 0 {
+	if !returns[any](method) {
 		return value{}
 	}
 	return value{method.Call(nil)[0]}
+}
+
+// returns reports whether there is such a method, which takes nothing and gives a T.
+func returns[T any](method reflect.Value) bool {
+	if !method.IsValid() {
+		return false
+	}
+	t := method.Type()
+	return t.NumIn() == 0 && t.NumOut() > 0 && t.Out(0).AssignableTo(reflect.TypeFor[T]())
 }
 
 func (v value) int() int64 {
@@ -69,10 +76,10 @@ func (v value) items() iter.Seq[value] {
 	}
 }
 
-// to returns v if it is a T, and otherwise the zero T.
+// to returns v as a T, or the zero T if it cannot be one.
 func to[T any](v value) (t T) {
-	if v.v.IsValid() {
-		t, _ = v.v.Interface().(T)
+	if want := reflect.TypeFor[T](); v.v.IsValid() && v.v.CanConvert(want) {
+		t, _ = v.v.Convert(want).Interface().(T)
 	}
 	return t
 }

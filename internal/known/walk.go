@@ -1,6 +1,9 @@
 package known
 
-import "fmt"
+import (
+	"fmt"
+	"reflect"
+)
 
 // maxErrors bounds a walk, and so ends one that has met a cycle.
 const maxErrors = 10_000
@@ -31,14 +34,39 @@ func walk[S any](err error, above S, visit func(error, S, bool) S, left int) int
 func unwrap(err error) (branches []error, next error) {
 	defer func() { _ = recover() }()
 	switch e := err.(type) {
+	case interface{ WrappedErrors() []error }: // hashicorp's multierror, whose Unwrap hides its members
+		return e.WrappedErrors(), nil
 	case interface{ Unwrap() error }:
 		return nil, e.Unwrap()
 	case interface{ Unwrap() []error }:
 		return e.Unwrap(), nil
+	case interface{ OrigErrs() []error }: // the first AWS SDK
+		return e.OrigErrs(), nil
 	case awsV1:
 		return nil, e.OrigErr()
 	}
+	if isBatch(err) {
+		return members(err), nil
+	}
 	return nil, nil
+}
+
+func members(batch error) (errs []error) {
+	for item := range get(batch).items() {
+		errs = append(errs, to[error](item))
+	}
+	return errs
+}
+
+// isBatch reports whether err is a bare slice of errors, as clients return for
+// the items of a batch that failed.
+func isBatch(err error) bool {
+	switch err.(type) {
+	case interface{ Unwrap() error }, interface{ Unwrap() []error }:
+		return false
+	}
+	t := reflect.TypeOf(err)
+	return t.Kind() == reflect.Slice && t.Elem().Implements(reflect.TypeFor[error]())
 }
 
 func safely[S any](visit func(error, S, bool) S, err error, above S, leaf bool) (s S) {
