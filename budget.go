@@ -103,7 +103,7 @@ func (b *Budget) fresh() *Budget {
 	return newBudget(b.state.Settings())
 }
 
-func (b *Budget) now() time.Time { return clock.After(time.Duration(b.skipped.Load())) }
+func (b *Budget) now() clock.Time { return clock.After(time.Duration(b.skipped.Load())) }
 
 // skip lets time pass for b alone. More than an hour would make no difference
 // to it, and could overflow.

@@ -329,3 +329,48 @@ func TestHeldCallsEndSoon(t *testing.T) {
 		})
 	}
 }
+
+func TestADeadTenantStarvesNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rng := rand.New(rand.NewPCG(5, 6))
+		p := retry.MustNew(retry.WithMaxElapsed(time.Minute))
+		var met, lost, toDead, attemptsToDead atomic.Int64
+		var calls sync.WaitGroup
+		for range 20_000 {
+			time.Sleep(time.Duration(rng.ExpFloat64() * float64(time.Second) / 5))
+			dead, unlucky := rng.IntN(2) == 0, rng.IntN(20) == 0
+			calls.Go(func() {
+				switch {
+				case dead:
+					s := failing(errFlaky)
+					_ = retry.Do(t.Context(), s.op, p)
+					toDead.Add(1)
+					attemptsToDead.Add(int64(len(s.calls)))
+				case unlucky:
+					if met.Add(1); retry.Do(t.Context(), failing(errFlaky, nil).op, p) != nil {
+						lost.Add(1)
+					}
+				default:
+					assert.NoError(t, retry.Do(t.Context(), succeeding, p))
+				}
+			})
+		}
+		calls.Wait()
+		t.Logf("lost %d of %d; %d attempts for the dead tenant's %d calls", lost.Load(), met.Load(), attemptsToDead.Load(), toDead.Load())
+		assert.LessOrEqual(t, lost.Load(), met.Load()/50)
+		assert.LessOrEqual(t, attemptsToDead.Load(), toDead.Load()*21/10)
+	})
+}
+
+func TestALoneCallNoticesTheReturn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var longest time.Duration
+		for down := time.Second; down < 54*time.Second; down += 100 * time.Millisecond {
+			outcome, up := downFor(down, errFlaky), time.Now().Add(down)
+			require.NoError(t, retry.Do(t.Context(), func(context.Context) error { return outcome(0, 0) }, retry.MustNew(retry.WithMaxElapsed(time.Minute))))
+			longest = max(longest, time.Since(up))
+		}
+		t.Logf("after %v at most", longest)
+		assert.LessOrEqual(t, longest, 5*time.Second)
+	})
+}

@@ -180,7 +180,7 @@ func (c *call) attemptsLeft() int { return c.p.attemptLimit() - (c.attempts - c.
 
 // wait backs off, and then waits until the budget lets the retry go.
 func (c *call) wait() error {
-	if reason := c.waiter.backOff(&c.last, &c.gate.rival); reason != nil {
+	if reason := c.waiter.backOff(&c.last, &c.gate.rival, c.gate.ticket.InSilence()); reason != nil {
 		return reason
 	}
 	return c.gate.awaitBudget(&c.waiter, &c.last, c.attemptsLeft())

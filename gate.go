@@ -3,12 +3,13 @@ package retry
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/retry/retry/internal/breaker"
 	"github.com/retry/retry/internal/budget"
+	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/contend"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/line"
 )
 
 // A gate is a call's standing with all that the calls to one dependency share: the
@@ -23,8 +24,8 @@ type gate struct {
 	ticket budget.Ticket
 	rival  contend.Rival
 	permit breaker.Permit
-	began  time.Time // of the latest attempt; zero once Reconnect has counted it as a success
-	cause  error     // what lies behind a refusal
+	began  clock.Time // of the latest attempt; zero once Reconnect has counted it as a success
+	cause  error      // what lies behind a refusal
 }
 
 var errPanicked = errors.New("retry: the attempt panicked")
@@ -63,7 +64,7 @@ func (g *gate) awaitPacer(w *waiter) error {
 		if !ok {
 			return ErrShed
 		}
-		if reason := w.sleep(d, HeldByPacer); reason != nil || d == 0 {
+		if reason := w.sleep(line.Wait{For: d}, HeldByPacer); reason != nil || d == 0 {
 			return reason
 		}
 	}
@@ -110,7 +111,7 @@ func (g *gate) start(w *waiter, n int) {
 	}
 }
 
-func (g *gate) paced(w *waiter) bool { return g.p.pacer != nil && !w.sandboxed && !g.began.IsZero() }
+func (g *gate) paced(w *waiter) bool { return g.p.pacer != nil && !w.sandboxed && g.began != 0 }
 
 func (g *gate) succeeded(w *waiter) {
 	g.answered(w, nil)
@@ -159,13 +160,14 @@ func (g *gate) awaitBudget(w *waiter, v *verdict, attemptsLeft int) error {
 		return nil
 	}
 	terms := g.p.budgetTerms(v.blindlyThrottled())
+	terms.Skips = w.sandboxed
 	left, timeUp := w.timeLeft()
 	reserve := min(left/10, budget.Unit) // for a last try
 	for steps := attemptsLeft; left > 0; left, timeUp = w.timeLeft() {
 		terms.Left = left - reserve
-		d, ok := g.budget.state.Ask(g.budget.now(), &g.ticket, terms)
+		wait, ok := g.budget.state.Ask(g.budget.now(), &g.ticket, terms)
 		if ok {
-			if reason := w.sleep(d, HeldByBudget); reason != nil || d == 0 {
+			if reason := w.sleep(wait, HeldByBudget); reason != nil || wait.For == 0 {
 				return reason
 			}
 		} else if terms.Left <= 0 {
@@ -175,7 +177,7 @@ func (g *gate) awaitBudget(w *waiter, v *verdict, attemptsLeft int) error {
 		}
 	}
 	if timeUp == ErrMaxElapsed {
-		if reason := w.sleep(left, HeldByBudget); reason != nil {
+		if reason := w.sleep(line.Wait{For: left}, HeldByBudget); reason != nil {
 			return reason
 		}
 	}

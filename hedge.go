@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/hedge"
 	"github.com/retry/retry/internal/record"
 	"github.com/retry/retry/internal/writes"
@@ -124,7 +125,7 @@ func (h *hedged[T]) race(ctx context.Context, c *call, a adapter.Attempt) (failu
 	if delay > 0 {
 		due = time.After(delay)
 	}
-	var hedgedAt time.Time
+	var hedgedAt clock.Time
 	var longestWait time.Duration
 	for running := 1; running > 0; {
 		r, finished := runs.Next(due)
@@ -150,7 +151,7 @@ func (h *hedged[T]) race(ctx context.Context, c *call, a adapter.Attempt) (failu
 			if r.hedge && c.waiter.now().Sub(hedgedAt) <= delay {
 				c.gate.hedgeHelped() // a quick answer, so not everything is slow
 			}
-		case !hedgedAt.IsZero() && writer == nil:
+		case hedgedAt != 0 && writer == nil:
 			var v verdict
 			if c.p.judge(&v, &r.outcome, ctx.Err() != nil); v.class != ClassPermanent && !v.Halted {
 				if v.wait >= longestWait {

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/retry/retry/internal/budget"
 	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/contend"
 	"github.com/retry/retry/internal/duration"
+	"github.com/retry/retry/internal/line"
 	"github.com/retry/retry/internal/schedule"
 )
 
@@ -16,9 +18,8 @@ import (
 type waiter struct {
 	ctx      context.Context
 	p        *Policy
-	start    time.Time
+	start    clock.Time
 	schedule schedule.Cursor
-	timer    *time.Timer // made at the first wait
 
 	latest, all waits // since the latest attempt, and since the start
 
@@ -43,9 +44,9 @@ func (w *waiter) begin(ctx context.Context, p *Policy) {
 	w.ctx, w.p, w.start, w.schedule = ctx, p, w.now(), p.plan.Begin()
 }
 
-func (w *waiter) now() time.Time { return clock.After(w.ahead) }
+func (w *waiter) now() clock.Time { return clock.After(w.ahead) }
 
-func (w *waiter) elapsed() time.Duration { return duration.Add(max(0, time.Since(w.start)), w.ahead) }
+func (w *waiter) elapsed() time.Duration { return max(0, w.now().Sub(w.start)) }
 
 // timeLeft returns the time until the deadline or the elapsed cap, whichever
 // comes first, and the reason for giving up there.
@@ -62,8 +63,9 @@ func (w *waiter) timeLeft() (left time.Duration, reason error) {
 	return left, reason
 }
 
-// backOff sleeps for the schedule's next wait after v, or the server's if that is longer.
-func (w *waiter) backOff(v *verdict, rival *contend.Rival) error {
+// backOff sleeps for the schedule's next wait after v, or the server's if that is
+// longer. spaced says that the budget will space the retry in any case.
+func (w *waiter) backOff(v *verdict, rival *contend.Rival, spaced bool) error {
 	plan := &w.p.plan
 	var took, slept, d time.Duration
 	if v.class == ClassConflict && plan.IsDefault() {
@@ -81,6 +83,10 @@ func (w *waiter) backOff(v *verdict, rival *contend.Rival) error {
 		if d, ok = w.schedule.Next(plan, v.blindlyThrottled()); !ok {
 			return cmp.Or(w.schedule.Context().Err(), ErrMaxAttempts)
 		}
+	}
+	// A call with attempts to spare need not sleep through the dependency's return.
+	if spaced && d > budget.MaxQuiet && plan.IsDefault() && plan.Backoff.Max == schedule.Default.Max && w.p.attemptLimit() == unlimited {
+		d = schedule.Between(budget.MaxQuiet/2, budget.MaxQuiet)
 	}
 	d = w.fit(d - slept)
 	if asked := plan.Jitter.Above(v.wait) - slept; asked > d {
@@ -106,11 +112,12 @@ func (w *waiter) pause(d time.Duration, by Hold) error {
 	if left, reason := w.timeLeft(); d >= left && reason != nil {
 		return reason
 	}
-	return w.sleep(d, by)
+	return w.sleep(line.Wait{For: d}, by)
 }
 
-// sleep waits for d, or until the caller gives up.
-func (w *waiter) sleep(d time.Duration, by Hold) error {
+// sleep waits until the time has passed, a line wakes the call, or the caller gives up.
+func (w *waiter) sleep(wait line.Wait, by Hold) error {
+	d := wait.For
 	if d <= 0 {
 		return nil
 	}
@@ -121,24 +128,22 @@ func (w *waiter) sleep(d time.Duration, by Hold) error {
 		return w.ctx.Err()
 	}
 	defer w.held(by, w.now())
-	if w.timer == nil {
-		w.timer = time.NewTimer(d)
-	} else {
-		w.timer.Reset(d)
-	}
+	// A new timer, since resetting one that was stopped makes the runtime sort all others again.
+	timer := time.NewTimer(d)
+	defer timer.Stop()
 	bound := w.schedule.Context()
 	select {
-	case <-w.timer.C:
+	case <-timer.C:
 		return w.ctx.Err()
+	case <-wait.Wake:
 	case <-w.ctx.Done():
 	case <-bound.Done():
 	}
-	w.timer.Stop()
 	return cmp.Or(w.ctx.Err(), bound.Err())
 }
 
 // held counts the time since a wait began.
-func (w *waiter) held(by Hold, since time.Time) { w.waited(by, max(0, time.Since(since))) }
+func (w *waiter) held(by Hold, since clock.Time) { w.waited(by, max(0, w.now().Sub(since))) }
 
 func (w *waiter) waited(by Hold, d time.Duration) {
 	w.latest[by], w.all[by] = duration.Add(w.latest[by], d), duration.Add(w.all[by], d)

@@ -1,32 +1,30 @@
 package budget
 
 import (
-	"math/rand/v2"
 	"time"
 
+	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/duration"
+	"github.com/retry/retry/internal/line"
 )
 
-// Unit is the longest and the usual [Terms.Unit].
-const Unit = 100 * time.Millisecond
-
 const (
+	// Unit is the longest and the usual [Terms.Unit].
+	Unit = 100 * time.Millisecond
+	// MaxQuiet is the longest that a silent dependency goes untried while a caller waits.
+	MaxQuiet = 5 * time.Second
+
 	// A probe needs so many units of quiet: few for a caller's first retry, and
 	// more for a later one, which may be its last.
 	shortQuiet, longQuiet = 3, 11
-	// It needs a quarter of the silence so far too, up to this.
-	maxQuiet = 5 * time.Second
 	// However many first attempts fail, a retry is tried this often.
 	maxUntried = 30 * time.Second
 
 	// More waiting callers than this are a crowd.
 	crowd = 8
-	// So many failures in a row are a new outage, even amid lasting trouble.
-	outageAfter = 8
-
-	// A held caller asks again after half a unit and askSpacing for each waiting caller.
-	askSpacing  = 5 * time.Millisecond
-	maxAskAfter = 1500 * time.Millisecond
+	// Held callers return releaseGap apart, or closer if the line would take longer
+	// than releaseWithin, which is half of the default wait.
+	releaseGap, releaseWithin = 5 * time.Millisecond, 1500 * time.Millisecond
 )
 
 // Terms are what a caller brings to a wait.
@@ -40,124 +38,116 @@ type Terms struct {
 	Patience time.Duration
 	// Left is how much longer it can be held at most.
 	Left time.Duration
+	// Skips says that the caller only counts its waits, as in a test. It would miss
+	// being woken, so it is treated as the head of the line.
+	Skips bool
 }
 
-// Ask returns 0 and true if a retry may go now, and a wait and true if the caller
-// is to ask again after it. False means that the caller has to give up.
-func (b *Budget) Ask(now time.Time, t *Ticket, terms Terms) (wait time.Duration, ok bool) {
+// Ask returns the zero Wait and true if a retry may go now, and any other and true
+// if the caller is to ask again after it. False means that it has to give up.
+func (b *Budget) Ask(now clock.Time, t *Ticket, terms Terms) (wait line.Wait, ok bool) {
 	if t.cost == 0 {
-		return 0, true
+		return line.Wait{}, true
 	}
 	now = b.lock(now)
 	defer b.mu.Unlock()
-	k, unit := t.bucket, min(max(terms.Unit, time.Millisecond), Unit)
-	arriving := t.askedAt.IsZero()
-	t.held += max(0, since(t.askedAt, now))
-	t.wake()
+	k, arriving := t.bucket, t.place == nil
+	terms.Unit = min(max(terms.Unit, time.Millisecond), Unit)
 
 	funded := b.tokens(k) >= t.cost
-	if funded && (terms.Exact || !k.silent()) {
-		return b.grant(now, t, t.cost)
+	open := funded && (terms.Exact || !k.silent())
+	if arriving {
+		// The line is spaced out, and need not slow a caller that leaves its head a token.
+		if open && (k.line.Len() == 0 || b.tokens(k) >= t.cost+1) {
+			return t.grant(now, t.cost)
+		}
+		t.hold(now)
 	}
-	if k.probeDue(now, unit, t.retried) {
-		k.probedAt = now
-		return b.grant(now, t, 0)
+	t.held, t.askedAt = t.held+now.Sub(t.askedAt), now
+
+	turn := duration.Forever
+	switch {
+	case !t.place.IsHead() && !terms.Skips:
+	case open:
+		gap := min(releaseGap, releaseWithin/time.Duration(k.longest))
+		if turn = k.spacer.Until(now, gap); turn == 0 {
+			k.spacer.Take(now, gap)
+			return t.grant(now, t.cost)
+		}
+	default:
+		if turn = k.untilProbe(now, terms.Unit, t.retries > 0); turn <= 0 {
+			k.probedAt = now
+			return t.grant(now, 0)
+		}
 	}
 
-	if k.troubleAt.IsZero() {
-		k.troubleAt = now
-	}
-	k.peak = max(k.peak, k.retrying)
-	if whole := b.settings.MaxWait; k.early(now, whole) {
-		t.early, t.limit = true, max(t.limit, whole)
-	} else if arriving {
-		t.limit = max(t.limit, k.shortened(whole, t.took))
-	}
-
+	b.allot(now, t, arriving)
 	left := min(max(t.limit, terms.Patience)-t.held, terms.Left)
-	if left <= 0 {
-		// A caller that is alone has nobody else to find out for it.
-		if funded && k.failedAt.Equal(t.failedAt) && (t.early || t.held == 0) {
-			return b.grant(now, t, t.cost)
+	t.turnedAway = b.waiting() > b.settings.MaxWaiting
+	switch {
+	case left > 0 && !t.turnedAway:
+		if arriving && t.held == 0 {
+			b.watch.held++
 		}
-		if t.held > 0 && k.worthLastTry(now, unit, t) {
-			return b.grant(now, t, 0)
-		}
-		return 0, false
+		return t.place.Wait(min(turn, left)), true
+	case left <= 0 && funded && t.isAlone():
+		return t.grant(now, t.cost)
+	case t.held > 0 && !t.turnedAway && b.worthLastTry(now, t, terms.Unit):
+		return t.grant(now, 0)
 	}
-	if t.turnedAway = b.waiting() >= b.settings.MaxWaiting; t.turnedAway {
-		return 0, false
-	}
-	t.hold(now)
-	return k.askAfter(unit, t.held, left), true
+	t.release()
+	return line.Wait{}, false
 }
 
-// askAfter draws how long a held caller sleeps. Callers ask less often the more
-// there are, which also spreads their return. One that only lacks a token works
-// up to that, since its hold may be brief.
-func (k *bucket) askAfter(unit, held, left time.Duration) time.Duration {
-	spacing := time.Duration(k.waiting) * askSpacing
-	if !k.silent() {
-		spacing = min(spacing, held)
-	}
-	d := min(unit/2+spacing, maxAskAfter, max(left/2, unit/2))
-	return min(left, d-rand.N(d/2))
-}
-
-// grant lets a retry go for so many tokens.
-func (b *Budget) grant(now time.Time, t *Ticket, tokens float64) (time.Duration, bool) {
-	t.attempt, t.retried = attempt{paid: tokens, retry: true}, true
-	t.bucket.spent += tokens
-	t.bucket.retriedAt = now
-	b.calm.Store(false)
-	return 0, true
-}
-
-// probeDue reports whether one retry may go, free of charge.
+// untilProbe returns the time until one retry may go, free of charge.
 //
 // First attempts are probes for free, so a retry is needed only when they have
-// stopped failing. But they do not prove that a retry would fail too, as with a
-// stale connection or a cold cache, so one is tried early in each streak.
-func (k *bucket) probeDue(now time.Time, unit time.Duration, retried bool) bool {
-	need := shortQuiet * unit
-	if retried {
-		need = longQuiet * unit
+// stopped failing: for a quarter of the silence so far, within bounds. But they do
+// not prove that a retry would fail too, as with a stale connection or a cold
+// cache, so one is tried early in each streak.
+func (k *bucket) untilProbe(now clock.Time, unit time.Duration, retried bool) time.Duration {
+	quiet := shortQuiet * unit
+	if retried && k.line.Len() <= crowd { // a crowd has attempts to spare
+		quiet = longQuiet * unit
 	}
-	need = max(need, min(k.streakFor(now)/4, maxQuiet))
-	switch {
-	case now.Sub(k.failedAt) >= need && now.Sub(k.probedAt) >= need:
-		return true
-	case k.retriedAt.Before(k.streakAt):
-		return k.streakFor(now) >= longQuiet*unit
+	quiet = max(quiet, min(k.streakFor(now)/4, k.maxQuiet))
+	untried := maxUntried - since(k.retriedAt, now)
+	if k.retriedAt < k.streakAt {
+		untried = longQuiet*unit - k.streakFor(now)
 	}
-	return since(k.retriedAt, now) >= maxUntried
+	return min(quiet-min(now.Sub(k.failedAt), now.Sub(k.probedAt)), untried)
 }
 
-// early reports whether the trouble is young enough to pass within a whole wait.
-func (k *bucket) early(now time.Time, whole time.Duration) bool {
-	return k.troubleFor(now) <= whole || k.streak >= outageAfter && k.streakFor(now) <= whole
-}
-
-// shortened returns the wait in lasting trouble, when most calls will fail anyway
-// and should not pile up first.
+// allot sets how long a caller that has to wait is held, apart from its patience.
 //
-// A crowd shares the whole wait. A pool of workers does not pile up and would only
+// In an outage most calls will fail anyway, and should not pile up first, so a
+// crowd shares the whole wait. A pool of workers does not pile up and would only
 // burn through its jobs, so it keeps half; it is known by not thinning out as
 // waits get shorter. And a caller whose attempts are slow gains little by haste.
-func (k *bucket) shortened(whole, took time.Duration) time.Duration {
-	share := max(crowd/float64(k.waiting+1), float64(k.retrying)/float64(2*k.peak))
-	return min(whole, duration.Of(share*float64(whole)+2*float64(took)))
+func (b *Budget) allot(now clock.Time, t *Ticket, arriving bool) {
+	k, whole := t.bucket, b.settings.MaxWait
+	if k.state == healthy {
+		k.state, k.heldAt = holding, now
+	}
+	k.peak = max(k.peak, k.retrying)
+	if k.state != outage {
+		t.early, t.limit = true, max(t.limit, whole)
+	} else if arriving {
+		share := max(crowd/float64(k.line.Len()), float64(k.retrying)/float64(2*k.peak))
+		t.limit = max(t.limit, min(whole, duration.Of(share*float64(whole)+2*float64(t.took))))
+	}
 }
 
 // worthLastTry reports whether a caller that has waited all it can should go, even
-// with no token: if the dependency is answering, or has stopped failing and its
-// answers may be on their way.
-//
-// That is for the calls that a short failure caught. Those of lasting trouble,
-// and patient ones, run out in a steady stream that would double the load.
-func (k *bucket) worthLastTry(now time.Time, unit time.Duration, t *Ticket) bool {
-	if !t.early || t.held/2 > t.limit {
-		return false
+// with no token. Not all may: those of an outage run out in a steady stream, which
+// would double the load.
+func (b *Budget) worthLastTry(now clock.Time, t *Ticket, unit time.Duration) bool {
+	if patient := t.held/2 > t.limit; patient {
+		// Calls that always fail, as a dead tenant's do, can waste every token. Only
+		// a retry tells this one from those.
+		return t.retries == 0 && t.cost != throttledCost && b.watch.answeringSince(t.failedAt)
 	}
-	return !k.silent() && t.cost != throttledCost || now.Sub(k.failedAt) >= longQuiet*unit
+	answering := !t.bucket.silent() && t.cost != throttledCost
+	answersMayFollow := now.Sub(t.bucket.failedAt) >= longQuiet*unit
+	return t.early && (answering || answersMayFollow)
 }

@@ -2,8 +2,8 @@
 //
 // A [Budget] is a state machine that is handed the time. Each caller holds a
 // [Ticket], reports how its attempts ended, and asks before each retry. It is
-// told to go, to wait and ask again, or to give up. An answer is an attempt that
-// shows the dependency to be working; any other attempt is a failure.
+// told to go, to wait in a line, or to give up. An answer is an attempt that shows
+// the dependency to be working; any other attempt is a failure.
 //
 //   - Waste is paid for. A retry takes a token and gets it back if it is
 //     answered, and answers earn more.
@@ -11,12 +11,12 @@
 //     one retry now and then goes as a probe.
 //   - A caller that is held waits out its own limit, which lasting trouble
 //     shortens unless the caller asked for patience.
+//   - Held callers return in order, and spaced out.
 //   - A slow answer is no sign of health while many callers are waiting.
 package budget
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/retry/retry/internal/clock"
@@ -46,16 +46,17 @@ type Settings struct {
 // for concurrent use.
 type Budget struct {
 	settings Settings
-	calm     atomic.Bool
 
 	mu  sync.Mutex
-	now time.Time
+	now clock.Time
 	// An error that nobody recognises may well be an answer, such as "not found".
 	// With a bucket of their own, those cannot starve the others.
 	recognised, unrecognised bucket
 	latency                  latency
-	calmUntil                time.Time // the first failure since the budget was last calm
-	contested                time.Time // the first conflict since a call last won
+	watch                    watch
+	numbers                  uint64     // handed to tickets
+	disturbedAt              clock.Time // the first failure since both buckets were settled
+	contested                clock.Time // the first conflict since a call last won
 }
 
 // New returns a full budget.
@@ -63,10 +64,6 @@ func New(s Settings) *Budget { return &Budget{settings: s} }
 
 // Settings returns the settings of b.
 func (b *Budget) Settings() Settings { return b.settings }
-
-// Calm reports whether an answer to a first attempt would change nothing, so
-// that it need not be reported.
-func (b *Budget) Calm() bool { return b.calm.Load() }
 
 // A State is a reading of a [Budget].
 type State struct {
@@ -76,35 +73,36 @@ type State struct {
 }
 
 // State returns the state of b, with the tokens of its emptier bucket.
-func (b *Budget) State(now time.Time) State {
-	now = b.lock(now)
+func (b *Budget) State(now clock.Time) State {
+	b.lock(now)
 	defer b.mu.Unlock()
 	size := float64(b.settings.Size)
 	s := State{Tokens: size, Size: size, Waiting: b.waiting()}
 	for _, k := range b.buckets() {
 		s.Tokens = min(s.Tokens, b.tokens(k))
-		s.Outage = s.Outage || k.troubleFor(now) > b.settings.MaxWait
+		s.Outage = s.Outage || k.state >= outage
 	}
 	return s
 }
 
 // Answered records an attempt that succeeded, or got an answer other than a conflict.
-func (b *Budget) Answered(now time.Time, t *Ticket) {
+func (b *Budget) Answered(now clock.Time, t *Ticket) Change {
 	now = b.lock(now)
 	defer b.mu.Unlock()
-	b.contested = time.Time{}
-	b.answered(now, t)
+	b.contested = 0
+	return b.answered(now, t)
 }
 
-func (b *Budget) answered(now time.Time, t *Ticket) {
+func (b *Budget) answered(now clock.Time, t *Ticket) Change {
 	a := t.endAttempt(now)
-	t.cost = 0
-	if !a.began.IsZero() && b.latency.observe(now, t.took, b.waiting() > crowd) {
+	t.cost, t.silence = 0, false
+	change := b.watch.answer(a.began, now)
+	if a.began != 0 && b.latency.observe(now, t.took, b.waiting() > crowd) {
 		for _, k := range b.buckets() {
 			k.fail(now, true)
 		}
 		b.disturb(now)
-		return
+		return change
 	}
 	earned := b.settings.Ratio
 	if a.retry {
@@ -112,15 +110,16 @@ func (b *Budget) answered(now time.Time, t *Ticket) {
 		t.bucket.credit(a.paid)
 	}
 	// Answers can take longer than failures, and so arrive from before the trouble.
-	news := !a.began.Before(b.calmUntil)
-	calm := b.latency.learned() && b.contested.IsZero()
+	news := a.began >= b.disturbedAt
+	settled := true
 	for _, k := range b.buckets() {
 		k.answer(earned, news)
-		calm = calm && k.settled()
+		settled = settled && k.settled()
 	}
-	if b.calm.Store(calm); calm {
-		b.calmUntil = time.Time{}
+	if settled {
+		b.disturbedAt = 0
 	}
+	return change
 }
 
 // A Failure is the way in which an attempt failed.
@@ -135,16 +134,15 @@ const (
 )
 
 // Failed records an attempt that failed.
-func (b *Budget) Failed(now time.Time, t *Ticket, f Failure) {
+func (b *Budget) Failed(now clock.Time, t *Ticket, f Failure) Change {
 	now = b.lock(now)
 	defer b.mu.Unlock()
 	if f == Conflict {
-		if b.contested.IsZero() {
+		if b.contested == 0 {
 			b.contested = now
 		}
 		if now.Sub(b.contested) <= winWithin {
-			b.answered(now, t)
-			return
+			return b.answered(now, t)
 		}
 	}
 	k := &b.recognised
@@ -153,13 +151,19 @@ func (b *Budget) Failed(now time.Time, t *Ticket, f Failure) {
 	}
 	t.endAttempt(now)
 	b.latency.failed(t.took)
+	if t.bucket == nil {
+		b.numbers++
+		t.number = b.numbers
+	}
 	t.join(k)
 	t.cost, t.failedAt, t.turnedAway = 1, now, b.waiting() >= b.settings.MaxWaiting
-	if f == Throttled {
-		t.cost = throttledCost
-	}
 	k.fail(now, f != Throttled)
 	b.disturb(now)
+	if t.silence = f != Throttled && k.silent(); f == Throttled {
+		t.cost = throttledCost
+		return Change{}
+	}
+	return b.watch.fail(now, b.latency.usual, b.waiting())
 }
 
 // Leave returns what a ticket holds, and makes it as new. Tokens for a retry
@@ -168,16 +172,19 @@ func (b *Budget) Leave(t *Ticket) {
 	if k := t.bucket; k != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if t.attempt.began.IsZero() {
+		if t.attempt.retry && t.attempt.began == 0 {
 			k.credit(t.attempt.paid)
 		}
+		if t.cost > 0 {
+			b.watch.lost++
+		}
 		t.join(nil)
+		*t = Ticket{}
 	}
-	*t = Ticket{}
 }
 
 // Hedge takes the tokens for a hedge, if that leaves one for a retry.
-func (b *Budget) Hedge(now time.Time) bool {
+func (b *Budget) Hedge(now clock.Time) bool {
 	b.lock(now)
 	defer b.mu.Unlock()
 	k := &b.recognised
@@ -185,7 +192,6 @@ func (b *Budget) Hedge(now time.Time) bool {
 		return false
 	}
 	k.spent += hedgeCost
-	b.calm.Store(false)
 	return true
 }
 
@@ -198,24 +204,24 @@ func (b *Budget) HedgeHelped() {
 
 // lock locks b, brings it up to date, and returns the time to go by. Nothing that
 // was learned in one test's virtual time holds in another's.
-func (b *Budget) lock(now time.Time) time.Time {
+func (b *Budget) lock(now clock.Time) clock.Time {
 	b.mu.Lock()
 	if clock.Rewound(b.now, now) {
 		b.recognised.history, b.unrecognised.history = history{}, history{}
-		b.calmUntil, b.contested = time.Time{}, time.Time{}
-	} else if now.Before(b.now) {
+		b.watch, b.disturbedAt, b.contested = watch{}, 0, 0
+	} else if now < b.now {
 		return b.now
 	}
 	b.now = now
 	for _, k := range b.buckets() {
-		k.forget(now)
+		k.advance(now, b.settings.MaxWait)
 	}
 	return now
 }
 
-func (b *Budget) disturb(now time.Time) {
-	if b.calm.Store(false); b.calmUntil.IsZero() {
-		b.calmUntil = now
+func (b *Budget) disturb(now clock.Time) {
+	if b.disturbedAt == 0 {
+		b.disturbedAt = now
 	}
 }
 
@@ -223,4 +229,4 @@ func (b *Budget) buckets() [2]*bucket { return [...]*bucket{&b.recognised, &b.un
 
 func (b *Budget) tokens(k *bucket) float64 { return float64(b.settings.Size) - k.spent }
 
-func (b *Budget) waiting() int { return b.recognised.waiting + b.unrecognised.waiting }
+func (b *Budget) waiting() int { return b.recognised.line.Len() + b.unrecognised.line.Len() }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/budget"
+	"github.com/retry/retry/internal/clock"
+	"github.com/retry/retry/internal/duration"
 )
 
 func throttled(name string) step    { return ends(name, budget.Throttled, 0) }
@@ -35,6 +37,7 @@ func TestCallersBackOffTogether(t *testing.T) {
 		"two failures are a silence":        {noise, fails("a"), isHeld("a"), tokens(10)},
 		"an answer ends it":                 {times(5, noise), fails("a"), isHeld("a"), answered(""), goes("a")},
 		"an old answer undoes one failure":  {times(2, noise), fails("a"), answeredIn("", second), isHeld("a"), answeredIn("", second), goes("a")},
+		"old since the first failure":       {answered(""), after(time.Minute), times(2, noise), fails("a"), answeredIn("", second), isHeld("a")},
 		"throttles are not silence":         {times(5, throttled("")), throttled("a"), goes("a")},
 		"an exact schedule ignores silence": {exact, noise, fails("a"), goes("a")},
 		"quiet allows one probe": {
@@ -44,7 +47,8 @@ func TestCallersBackOffTogether(t *testing.T) {
 		"first attempts stand in for probes": {silence, patient, fails("a"), times(29, failing(second), isHeld("a"))},
 		"a later retry needs more quiet":     {fails("a"), goes("a"), fails("a"), after(1099 * ms), isHeld("a"), after(ms), goes("a")},
 		"so does a long silence":             {silence, failing(6 * second), fails("a"), after(1999 * ms), isHeld("a"), after(ms), goes("a")},
-		"up to a limit":                      {silence, failing(24 * second), fails("a"), after(4999 * ms), isHeld("a"), after(ms), goes("a")},
+		"up to a limit":                      {silence, failing(24 * second), fails("a"), after(3749 * ms), isHeld("a"), after(1251 * ms), goes("a")},
+		"but a crowd needs no more":          {fails("a"), goes("a"), fails("a"), isHeld("a"), retriedCrowd(8), after(300 * ms), goes("a")},
 		"a quick schedule needs less": {
 			terms(func(t *budget.Terms) { t.Unit = 10 * ms }), silence, fails("a"), after(29 * ms), isHeld("a"), after(ms), goes("a"),
 		},
@@ -58,6 +62,9 @@ func TestCallersBackOffTogether(t *testing.T) {
 
 func TestHeldCallersWaitOutTheirLimit(t *testing.T) {
 	impatient := settings(func(s *budget.Settings) { s.MaxWait = 0 })
+	sevenSeconds := terms(func(t *budget.Terms) { t.Patience = 7 * second })
+	// Answers come, and others waste the tokens that they earn.
+	amidAnswers := all(times(4, after(1750*ms), answered(""), noise), noise)
 	play(t, map[string]script{
 		"the budget's": {silence, fails("a"), waits("a", 3*second), waiting(0)},
 		"in all": {
@@ -68,16 +75,16 @@ func TestHeldCallersWaitOutTheirLimit(t *testing.T) {
 		"or an extension":    {silence, fails("a"), waits("a", 3*second), func(w *world) { w.ticket("a").Extend(second) }, waits("a", second)},
 
 		"and then go if nothing has failed lately": {
-			silence, fails("a"), fails("b"), isHeld("a"), failing(1900 * ms), after(1100 * ms), goes("b"), goes("a"),
+			silence, fails("a"), fails("b"), isHeld("b"), failing(1900 * ms), after(1100 * ms), goes("a"), goes("b"),
 		},
 		"or if others are answered": {drained, fails("a"), isHeld("a"), failing(3 * second), answered(""), goes("a")},
 		"but not after a throttle": {
 			settings(func(s *budget.Settings) { s.Size, s.Ratio = 1, 0 }), silence, answered(""),
 			throttled("a"), isHeld("a"), failing(3 * second), answered(""), givesUp("a"),
 		},
-		"nor after much patience": {
-			drained, terms(func(t *budget.Terms) { t.Patience = 7 * second }), fails("a"), isHeld("a"), failing(7 * second), answered(""), givesUp("a"),
-		},
+		"nor after much patience":               {drained, sevenSeconds, fails("a"), isHeld("a"), failing(7 * second), answered(""), givesUp("a")},
+		"unless others were answered all along": {drained, sevenSeconds, fails("a"), isHeld("a"), amidAnswers, goes("a")},
+		"and it has had no retry":               {drained, sevenSeconds, fails("a"), after(300 * ms), goes("a"), fails("a"), isHeld("a"), amidAnswers, givesUp("a")},
 		"nor in lasting trouble": {
 			drained, crowd(1), failing(4 * second), fails("a"), isHeld("a"), failing(3 * second), answered(""), givesUp("a"),
 		},
@@ -89,11 +96,6 @@ func TestHeldCallersWaitOutTheirLimit(t *testing.T) {
 		"and it needs a token":          {impatient, settings(func(s *budget.Settings) { s.Size = 1 }), fails("a"), goes("a"), fails("a"), givesUp("a")},
 		"and nobody else to have tried": {impatient, fails("a"), after(ms), noise, givesUp("a")},
 
-		"one asks often":              {silence, fails("a"), sleeps("a", 27*ms, 55*ms)},
-		"many less often":             {silence, crowd(99), fails("a"), sleeps("a", 275*ms, 550*ms)},
-		"up to a limit":               {silence, crowd(900), patient, fails("a"), sleeps("a", 750*ms, 1500*ms)},
-		"and half of the time left":   {silence, crowd(900), fails("a"), terms(func(t *budget.Terms) { t.Left = second }), sleeps("a", 250*ms, 500*ms)},
-		"often, if it lacks a token":  {drained, crowd(99), answered(""), fails("a"), sleeps("a", 25*ms, 50*ms)},
 		"only so many are held":       {silence, fails("a"), crowd(1000), patient, givesUp("a"), turnedAway("a", true)},
 		"which a caller hears early":  {silence, crowd(999), fails("a"), turnedAway("a", false), isHeld("a"), fails("b"), turnedAway("b", true)},
 		"one that leaves makes room":  {silence, fails("a"), isHeld("a"), waiting(1), leaves("a"), waiting(0)},
@@ -111,6 +113,7 @@ func TestLastingTroubleShortensTheWait(t *testing.T) {
 	play(t, map[string]script{
 		"it is an outage":         {silence, crowd(1), failing(3 * second), outage(false), failing(50 * ms), outage(true)},
 		"until a full bucket":     {silence, crowd(1), failing(4 * second), times(4, answered("")), outage(true), times(2, answered("")), outage(false)},
+		"a relapse is one still":  {thinned, answered(""), times(8, noise), outage(true)},
 		"but not for a few":       {silence, crowd(7), failing(4 * second), fails("a"), waits("a", 3*second)},
 		"a crowd shares the wait": {thinned, fails("a"), waits("a", 300*ms)},
 		"a pool keeps half of it": {silence, crowd(79), failing(4 * second), fails("a"), waits("a", 1500*ms)},
@@ -126,7 +129,7 @@ func TestLastingTroubleShortensTheWait(t *testing.T) {
 func TestSlowAnswers(t *testing.T) {
 	// Answers take 10 ms, and then an outage gathers a crowd.
 	crowded := func(n int) step {
-		return all(answeredIn("", 10*ms), silence, crowd(n), patient, fails("a"), isHeld("a"), after(250*ms))
+		return all(answeredIn("", 10*ms), silence, patient, fails("a"), isHeld("a"), crowd(n), patient, after(250*ms))
 	}
 	slow := func(d, took time.Duration) step { return times(int(d/(50*ms)), after(50*ms), answeredIn("", took)) }
 	play(t, map[string]script{
@@ -135,12 +138,13 @@ func TestSlowAnswers(t *testing.T) {
 		"return no token":         {crowded(20), answered(""), goes("a"), answeredIn("a", 200*ms), tokens(8.2)},
 		"put off a probe":         {crowded(8), slow(2*second, 200*ms), isHeld("a")},
 		"are judged by what is usual": {
-			times(100, answeredIn("", 10*ms)), times(100, answeredIn("", 60*ms)), crowded(8), answeredIn("", 200*ms), goes("a"),
+			times(100, answeredIn("", 10*ms)), slow(2*time.Minute, 60*ms), crowded(8), answeredIn("", 200*ms), goes("a"),
 		},
-		"become the usual":            {crowded(8), slow(5*second, 150*ms), isHeld("a"), slow(200*ms, 150*ms), goes("a")},
-		"unless some are quick":       {crowded(20), times(20, slow(500*ms, 150*ms), answered("")), slow(100*ms, 150*ms), isHeld("a")},
-		"or they are near a time-out": {crowded(8), ends("", budget.Transient, 500*ms), slow(20*second, 150*ms), isHeld("a")},
-		"but not an earlier crowd's":  {ends("x", budget.Transient, 500*ms), leaves("x"), crowded(8), slow(5200*ms, 150*ms), goes("a")},
+		"which a growing queue is not": {times(100, answeredIn("", 10*ms)), slow(10*second, second), crowded(8), answeredIn("", 200*ms), isHeld("a")},
+		"become the usual":             {crowded(8), slow(5*second, 150*ms), isHeld("a"), slow(200*ms, 150*ms), goes("a")},
+		"unless some are quick":        {crowded(20), times(20, slow(500*ms, 150*ms), answered("")), slow(100*ms, 150*ms), isHeld("a")},
+		"or they are near a time-out":  {crowded(8), ends("", budget.Transient, 500*ms), slow(20*second, 150*ms), isHeld("a")},
+		"but not an earlier crowd's":   {ends("x", budget.Transient, 500*ms), leaves("x"), crowded(8), slow(5200*ms, 150*ms), goes("a")},
 	})
 }
 
@@ -155,24 +159,51 @@ func TestKindsOfFailure(t *testing.T) {
 	})
 }
 
-func TestCalm(t *testing.T) {
-	warm := times(16, answered(""))
+func TestTheLine(t *testing.T) {
+	two := all(silence, patient, fails("a"), fails("b"), isHeld("b"), isHeld("a"))
 	play(t, map[string]script{
-		"once answers have been timed":     {times(15, answered("")), calm(false), answered(""), calm(true)},
-		"until a failure":                  {warm, noise, calm(false), answered(""), calm(true)},
-		"which an old answer makes up for": {warm, noise, answeredIn("", ms), calm(true)},
-		"or a conflict":                    {warm, conflicts("a"), calm(false), answered(""), calm(true)},
-		"or a hedge":                       {warm, hedges(true), calm(false)},
-		"or a retry":                       {fails("a"), warm, calm(true), goes("a"), calm(false)},
-		"and again with a full bucket":     {warm, silence, times(4, answered("")), calm(false), times(2, answered("")), calm(true)},
-		"old answers are then from before the next failure": {
-			warm, noise, answered(""), after(time.Minute), times(2, noise), fails("a"), answeredIn("", second), isHeld("a"),
+		"the oldest goes first": {two, answered(""), isHeld("b"), goes("a"), goes("b")},
+		"but a first retry before a later one": {
+			fails("a"), goes("a"), fails("a"), fails("b"), isHeld("a"), isHeld("b"), answered(""), isHeld("a"), goes("b"), goes("a"),
 		},
+		"only the head has a timer":       {two, sleeps("a", 300*ms), sleeps("b", duration.Forever)},
+		"the others sleep to their limit": {two, hasty, sleeps("b", 3*second)},
+		"an answer wakes the head":        {two, noise, isWoken("a", false), answered(""), isWoken("a", true), isWoken("b", false)},
+		"which wakes the next":            {two, answered(""), goes("a"), isWoken("b", true)},
+		"even if it gives up":             {two, leaves("a"), isWoken("b", true)},
+		"tokens that come back wake it":   {fails("x"), goes("x"), answered(""), two, leaves("x"), isWoken("a", true)},
+		"they return 5 ms apart":          {two, fails("c"), isHeld("c"), answered(""), goes("a"), goes("b"), sleeps("c", 5*ms), after(5 * ms), goes("c")},
+		"or all within 1.5 s": {
+			settings(func(s *budget.Settings) { s.Size = 100 }), silence, patient, fails("a"), isHeld("a"), crowd(499), answered(""), goes("a"),
+			goes("1"), sleeps("2", ms), after(ms), goes("2"), sleeps("3", 3*ms),
+		},
+		"a new failure need not queue for that": {two, times(2, answered("")), fails("c"), goes("c")},
+		"but does not take the head's token":    {drained, fails("a"), isHeld("a"), times(5, answered("")), fails("b"), isHeld("b")},
+		"one that skips its waits is a head":    {two, terms(func(t *budget.Terms) { t.Skips = true }), sleeps("b", 300*ms)},
+	})
+}
+
+func TestStopsAndReturns(t *testing.T) {
+	stopped := func(d time.Duration, held, lost int) budget.Change {
+		return budget.Change{Kind: budget.Stopped, For: d, Held: held, Lost: lost}
+	}
+	slowly := func(n int) step { return times(n, after(second), noise) }
+	play(t, map[string]script{
+		"each is told once": {
+			noise, fails("a"), isHeld("a"), isHeld("a"), failing(950 * ms), heard(), failing(2 * second), heard(stopped(second, 1, 20)),
+			after(50 * ms), times(2, answered("")), heard(budget.Change{Kind: budget.Back, For: 3 * second, Held: 1, Lost: 60}),
+			failing(1050 * ms), heard(stopped(second, 1, 20)),
+		},
+		"a few failures are bad luck":      {slowly(5), heard(), slowly(1), heard(stopped(5*second, 0, 5))},
+		"and more, for a flaky server":     {times(200, noise, answered("")), slowly(17), heard(), slowly(1), after(second), noise, heard(stopped(18*second, 0, 18))},
+		"slow answers are waited for":      {answeredIn("", second), noise, failing(1950 * ms), heard(), failing(50 * ms), heard(stopped(2*second, 0, 40))},
+		"a straggler is no return":         {slowly(6), answeredIn("", time.Minute), slowly(6), heard(stopped(5*second, 0, 5))},
+		"a server that throttles is there": {times(10, after(second), throttled("")), heard()},
 	})
 }
 
 func TestClockGoesBack(t *testing.T) {
-	realTime := func(w *world) { w.now = time.Now().Add(time.Hour) }
+	realTime := func(w *world) { w.now = clock.After(time.Hour) }
 	play(t, map[string]script{
 		"between tests":             {silence, after(-ms), tokens(10), fails("a"), goes("a")},
 		"far, with a call going":    {silence, fails("a"), after(-time.Hour), goes("a")},

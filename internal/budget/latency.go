@@ -1,13 +1,18 @@
 package budget
 
-import "time"
+import (
+	"time"
+
+	"github.com/retry/retry/internal/clock"
+)
 
 const (
 	// An answer is slow if it takes slowFactor times the usual time, and slowMargin more.
 	slowFactor = 3
 	slowMargin = 50 * time.Millisecond
-	// The usual time is a mean over about this many answers.
-	usualOver = 16
+	// The usual time is a mean over so many answers, and then over so long that a
+	// queue which is building does not pass for the usual.
+	usualOver, usualFor = 16, time.Minute
 	// A dependency may come back slower for good. Retries stop while answers are
 	// slow, so if over 19 in 20 stay slow for this long, they are not the cause,
 	// and the bar is doubled.
@@ -20,15 +25,14 @@ const (
 
 // latency knows how long an answer usually takes.
 type latency struct {
-	usual   time.Duration
-	samples int
+	usual     time.Duration
+	samples   int
+	sampledAt clock.Time
 
 	timeout  time.Duration // the latest slow failure since the crowd gathered
 	excess   int           // slow answers, less quickWeight for each quick one
-	excessAt time.Time     // since when that has been positive
+	excessAt clock.Time    // since when that has been positive
 }
-
-func (l *latency) learned() bool { return l.samples == usualOver }
 
 func (l *latency) bar() time.Duration { return slowFactor*l.usual + slowMargin }
 
@@ -41,10 +45,9 @@ func (l *latency) failed(took time.Duration) {
 
 // observe takes in the time of an answer and reports whether it was slow. It
 // judges only while a crowd is waiting, and learns only while none is.
-func (l *latency) observe(now time.Time, took time.Duration, crowded bool) (slow bool) {
+func (l *latency) observe(now clock.Time, took time.Duration, crowded bool) (slow bool) {
 	if !crowded || l.samples == 0 {
-		l.samples, l.excess, l.timeout = min(l.samples+1, usualOver), 0, 0
-		l.usual += (took - l.usual) / time.Duration(l.samples)
+		l.learn(now, took)
 		return false
 	}
 	if took <= l.bar() {
@@ -57,4 +60,15 @@ func (l *latency) observe(now time.Time, took time.Duration, crowded bool) (slow
 		l.usual, l.excess = 2*l.usual+slowMargin/slowFactor, 0
 	}
 	return true
+}
+
+func (l *latency) learn(now clock.Time, took time.Duration) {
+	if l.samples < usualOver {
+		l.samples++
+		l.usual += (took - l.usual) / time.Duration(l.samples)
+	} else {
+		passed := min(max(0, now.Sub(l.sampledAt)), usualFor/usualOver)
+		l.usual += time.Duration(float64(min(took, l.bar())-l.usual) * (float64(passed) / float64(usualFor)))
+	}
+	l.sampledAt, l.excess, l.timeout = now, 0, 0
 }

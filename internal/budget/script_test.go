@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry/internal/budget"
+	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/duration"
+	"github.com/retry/retry/internal/line"
 )
 
 const ms, second = time.Millisecond, time.Second
@@ -23,9 +25,11 @@ type (
 type world struct {
 	t       *testing.T
 	budget  *budget.Budget
-	now     time.Time
+	now     clock.Time
 	terms   budget.Terms
 	tickets map[string]*budget.Ticket
+	waits   map[string]line.Wait // the latest of each caller
+	changes []budget.Change
 	unnamed int
 	place   string // of the step being played
 }
@@ -34,7 +38,7 @@ func play(t *testing.T, scripts map[string]script) {
 	for name, steps := range scripts {
 		t.Run(name, func(t *testing.T) {
 			w := &world{
-				t: t, now: time.Unix(1e9, 0), tickets: map[string]*budget.Ticket{},
+				t: t, now: clock.Start / 2, tickets: map[string]*budget.Ticket{}, waits: map[string]line.Wait{},
 				budget: budget.New(budget.Settings{Size: 10, Ratio: 0.2, MaxWait: 3 * second, MaxWaiting: 1000}),
 				terms:  budget.Terms{Unit: budget.Unit, Left: duration.Forever},
 			}
@@ -56,6 +60,12 @@ func (w *world) ticket(name string) *budget.Ticket {
 		w.tickets[name] = new(budget.Ticket)
 	}
 	return w.tickets[name]
+}
+
+func (w *world) hear(c budget.Change) {
+	if c != (budget.Change{}) {
+		w.changes = append(w.changes, c)
+	}
 }
 
 func all(steps ...step) step { return times(1, steps...) }
@@ -93,7 +103,7 @@ func ends(name string, f budget.Failure, took time.Duration) step {
 	return func(w *world) {
 		t := w.ticket(name)
 		t.Start(w.now.Add(-took))
-		w.budget.Failed(w.now, t, f)
+		w.hear(w.budget.Failed(w.now, t, f))
 	}
 }
 
@@ -104,7 +114,7 @@ func answeredIn(name string, took time.Duration) step {
 	return func(w *world) {
 		t := w.ticket(name)
 		t.Start(w.now.Add(-took))
-		w.budget.Answered(w.now, t)
+		w.hear(w.budget.Answered(w.now, t))
 		w.budget.Leave(t)
 	}
 }
@@ -148,13 +158,28 @@ func crowd(n int) step {
 }
 
 func (w *world) ask(name string) (verdict string, wait time.Duration) {
-	switch wait, ok := w.budget.Ask(w.now, w.ticket(name), w.terms); {
+	woken(w.waits[name])
+	got, ok := w.budget.Ask(w.now, w.ticket(name), w.terms)
+	switch w.waits[name], wait = got, got.For; {
 	case !ok:
 		return "gives up", 0
 	case wait > 0:
 		return "is held", wait
 	}
 	return "goes", 0
+}
+
+func woken(wait line.Wait) bool {
+	select {
+	case <-wait.Wake:
+		return true
+	default:
+		return false
+	}
+}
+
+func isWoken(name string, want bool) step {
+	return is(want, func(w *world) bool { return woken(w.waits[name]) })
 }
 
 func verdict(name, want string) step {
@@ -173,11 +198,19 @@ func waits(name string, d time.Duration) step {
 	return all(isHeld(name), failing(d-50*ms), isHeld(name), failing(100*ms), givesUp(name))
 }
 
-func sleeps(name string, least, most time.Duration) step {
-	return times(50, func(w *world) {
+func sleeps(name string, d time.Duration) step {
+	return func(w *world) {
 		_, wait := w.ask(name)
-		require.True(w.t, least <= wait && wait <= most, "%s: %s sleeps for %v", w.place, name, wait)
-	})
+		require.Equal(w.t, d, wait, "%s: %s", w.place, name)
+	}
+}
+
+// heard checks the changes since it was last played.
+func heard(want ...budget.Change) step {
+	return func(w *world) {
+		require.Equal(w.t, want, w.changes, w.place)
+		w.changes = nil
+	}
 }
 
 func is[T any](want T, get func(*world) T) step {
@@ -190,5 +223,15 @@ func tokens(n float64) step {
 
 func waiting(n int) step  { return is(n, func(w *world) int { return w.budget.State(w.now).Waiting }) }
 func outage(b bool) step  { return is(b, func(w *world) bool { return w.budget.State(w.now).Outage }) }
-func calm(b bool) step    { return is(b, func(w *world) bool { return w.budget.Calm() }) }
 func hedges(ok bool) step { return is(ok, func(w *world) bool { return w.budget.Hedge(w.now) }) }
+
+// retriedCrowd is so many more callers that are held after a retry of their own.
+func retriedCrowd(n int) step {
+	return times(n, func(w *world) {
+		w.unnamed++
+		name, usual := fmt.Sprint(w.unnamed), w.terms
+		all(exact, fails(name), goes(name))(w)
+		w.terms = usual
+		all(fails(name), isHeld(name))(w)
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/duration"
 )
 
@@ -40,10 +41,10 @@ func (k *Tracker) Contested() bool { return k != nil && k.rivals.Load() > 0 }
 // A Rival is one call's part in a Tracker. The zero Rival has had no conflict.
 type Rival struct {
 	conflicts        int
-	began            time.Time // of the latest attempt, if it was timed
-	atStart, atDrawn int64     // the tracker's useful time then, and at the latest window
-	lanes            int64     // during that attempt
-	rounds           float64   // the least window, in attempts
+	began            clock.Time // of the latest attempt, if it was timed
+	atStart, atDrawn int64      // the tracker's useful time then, and at the latest window
+	lanes            int64      // during that attempt
+	rounds           float64    // the least window, in attempts
 }
 
 // InConflict reports whether the call has had a conflict, so that its attempts
@@ -51,7 +52,7 @@ type Rival struct {
 func (r *Rival) InConflict() bool { return r.conflicts > 0 }
 
 // Start times an attempt.
-func (r *Rival) Start(k *Tracker, now time.Time) {
+func (r *Rival) Start(k *Tracker, now clock.Time) {
 	r.began = now
 	if k != nil {
 		r.atStart = k.useful.Load()
@@ -60,11 +61,11 @@ func (r *Rival) Start(k *Tracker, now time.Time) {
 
 // Lose counts a conflict and returns how long an attempt takes, or 0 if none
 // has been timed.
-func (r *Rival) Lose(k *Tracker, now time.Time) time.Duration {
+func (r *Rival) Lose(k *Tracker, now clock.Time) time.Duration {
 	if r.conflicts++; r.conflicts == 1 && k != nil {
 		k.rivals.Add(1)
 	}
-	if r.began.IsZero() {
+	if r.began == 0 {
 		if k == nil {
 			return 0
 		}
@@ -103,8 +104,8 @@ func (r *Rival) Window(k *Tracker, took time.Duration) time.Duration {
 }
 
 // Win records the call's success. k must be contested.
-func (r *Rival) Win(k *Tracker, now time.Time) {
-	if !r.began.IsZero() {
+func (r *Rival) Win(k *Tracker, now clock.Time) {
+	if r.began != 0 {
 		k.useful.Add(int64(max(now.Sub(r.began), 1)))
 	}
 }

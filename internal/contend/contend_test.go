@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/contend"
 )
 
@@ -23,7 +24,7 @@ func TestWindow(t *testing.T) {
 		"leaps while none does":         {0, 0, 0, []float64{0.75, 8, 32, 128, 200}},
 	} {
 		var k contend.Tracker
-		var now time.Time
+		now := clock.Start
 		for range tc.rivals {
 			new(contend.Rival).Lose(&k, now)
 		}

@@ -1,5 +1,5 @@
 // Package duration has arithmetic that saturates where time.Duration overflows.
-// No argument may be negative.
+// No argument may be negative, but the second of Add.
 package duration
 
 import (

@@ -35,13 +35,13 @@ type Pacer struct {
 }
 
 type state struct {
-	updated time.Time
+	updated clock.Time
 	rate    float64 // attempts a second; 0 until the server first objects
 	issued  float64 // the latest turn handed out
 	called  float64 // turns up to this one may go
 	waiting int
 
-	cutAt      time.Time // attempts begun before this say nothing about the present rate
+	cutAt      clock.Time // attempts begun before this say nothing about the present rate
 	cutTo      float64
 	cutAfter   float64 // answers until then
 	overloaded bool    // the cut was for timeouts
@@ -51,16 +51,16 @@ type state struct {
 
 	recent     float64 // answers a second
 	answers    float64
-	answeredAt time.Time
+	answeredAt clock.Time
 	typical    float64 // seconds that an answer takes
 }
 
 // lock locks k, brings it up to date, and returns the time.
-func (k *Pacer) lock(now time.Time) time.Time {
+func (k *Pacer) lock(now clock.Time) clock.Time {
 	k.mu.Lock()
-	if k.updated.IsZero() || clock.Rewound(k.updated, now) {
+	if k.updated == 0 || clock.Rewound(k.updated, now) {
 		k.state = state{updated: now, answeredAt: now, waiting: k.waiting}
-	} else if now.Before(k.updated) {
+	} else if now < k.updated {
 		now = k.updated
 	}
 	passed := now.Sub(k.updated).Seconds()
@@ -89,7 +89,7 @@ type Ticket struct {
 }
 
 // Join hands out a ticket, which is to be given up with Leave.
-func (k *Pacer) Join(now time.Time, timeLeft time.Duration) (t Ticket) {
+func (k *Pacer) Join(now clock.Time, timeLeft time.Duration) (t Ticket) {
 	k.lock(now)
 	defer k.mu.Unlock()
 	if k.rate == 0 {
@@ -116,7 +116,7 @@ func (k *Pacer) Join(now time.Time, timeLeft time.Duration) (t Ticket) {
 
 // Next returns how long to sleep before asking again, or 0 if the turn of t has
 // come, or false if it is too far off.
-func (k *Pacer) Next(t *Ticket, now time.Time) (sleep time.Duration, ok bool) {
+func (k *Pacer) Next(t *Ticket, now clock.Time) (sleep time.Duration, ok bool) {
 	if t.queued {
 		k.lock(now)
 		t.wait = k.until(t.turn)
@@ -145,7 +145,7 @@ func (k *Pacer) until(turn float64) time.Duration {
 
 // Answered raises the rate. Growth is counted in prompt answers and not in time,
 // so it stops while the rate is unused or a queue is building at the server.
-func (k *Pacer) Answered(began, now time.Time) {
+func (k *Pacer) Answered(began, now clock.Time) {
 	now = k.lock(now)
 	defer k.mu.Unlock()
 	took := now.Sub(began).Seconds()
@@ -171,7 +171,7 @@ func (k *Pacer) Answered(began, now time.Time) {
 
 // Failed lowers the rate on a sign of overload. A failure that took far
 // longer than an answer is a timeout, even if a gateway reported it as a 503.
-func (k *Pacer) Failed(began, now time.Time, throttled, timedOut bool) {
+func (k *Pacer) Failed(began, now clock.Time, throttled, timedOut bool) {
 	now = k.lock(now)
 	defer k.mu.Unlock()
 	if !throttled {
@@ -182,7 +182,7 @@ func (k *Pacer) Failed(began, now time.Time, throttled, timedOut bool) {
 			return
 		}
 	}
-	if !began.Before(k.cutAt) {
+	if began >= k.cutAt {
 		k.cut(now)
 		k.overloaded = !throttled
 	}
@@ -190,7 +190,7 @@ func (k *Pacer) Failed(began, now time.Time, throttled, timedOut bool) {
 
 // cut lowers the rate by a tenth to a quarter. A quota is used up at both of two
 // throttles, so the answers between them show how much it allows.
-func (k *Pacer) cut(now time.Time) {
+func (k *Pacer) cut(now clock.Time) {
 	rate := 0.9 * k.rate
 	if answers := k.answers - k.cutAfter; answers >= 10 {
 		allowed := answers / now.Sub(k.cutAt).Seconds()

@@ -6,13 +6,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/pace"
 )
 
-var epoch = time.Now().Add(time.Hour)
+var epoch = clock.After(time.Hour)
 
 // waitAt returns how long a call that arrives at now waits, or -1 if it is shed.
-func waitAt(k *pace.Pacer, now time.Time, timeLeft time.Duration) (waited time.Duration) {
+func waitAt(k *pace.Pacer, now clock.Time, timeLeft time.Duration) (waited time.Duration) {
 	ticket := k.Join(now, timeLeft)
 	defer k.Leave(ticket)
 	for {
