@@ -136,19 +136,26 @@ func TestNativeCopyWhoseSourceFails(t *testing.T) {
 	assert.Zero(t, d.entries(t))
 }
 
-func TestNativeBatchAndCopyOnReadOnlySession(t *testing.T) {
+func TestNativeBatchAndCopyOnDemotedServer(t *testing.T) {
 	d := newDatabase(t, pgxPool)
 	pool := openPool(t, d.proxied(), 1)
-	db, demote := retrypgx.New(pool, nil), "SET default_transaction_read_only = on"
+	db := retrypgx.New(pool, nil)
+	// demote leaves the pool with a session from the time when the database took no writes.
+	demote := func() {
+		d.direct.must(t, "ALTER DATABASE postgres SET default_transaction_read_only = on")
+		defer d.direct.must(t, "ALTER DATABASE postgres RESET default_transaction_read_only")
+		pool.Reset()
+		require.NoError(t, pool.Ping(t.Context()))
+	}
 
-	nativeSession(pool).must(t, demote)
+	demote()
 	b, calls := batchOf(enter, enter), 0
 	b.QueuedQueries[0].Exec(func(pgconn.CommandTag) error { calls++; return nil })
 	require.NoError(t, db.SendBatch(t.Context(), b).Close())
 	assert.Equal(t, 1, calls)
 	assert.Equal(t, 2, d.entries(t))
 
-	nativeSession(pool).must(t, demote)
+	demote()
 	_, err := copyEntries(t.Context(), db, 1)
 	require.ErrorContains(t, err, "25006", "its source has been read")
 	require.NotErrorIs(t, err, retry.ErrOutcomeUnknown)

@@ -2,31 +2,62 @@ package retrypgx
 
 import (
 	"context"
+	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/retry/retry/retrysql"
+	"github.com/retry/retry"
+	"github.com/retry/retry/internal/sql/statement"
 )
 
-// SendBatch is [pgxpool.Pool.SendBatch]. It waits for the first row of the first
-// query, and retries nothing after that. A batch is safe to repeat if all its
-// queries are. One that begins a transaction goes to the pool as it is.
-func (db *DB) SendBatch(ctx context.Context, queued *pgx.Batch) pgx.BatchResults {
-	switch {
-	case db.pool == nil:
-		return pgx.FailedBatchResults(queued, errNilPool)
-	case queued.Len() == 0, !reflect.DeepEqual(*queued, pgx.Batch{QueuedQueries: queued.QueuedQueries}):
-		return db.pool.SendBatch(ctx, queued)
+var errBatchInTx = retry.Permanent(errors.New("retrypgx: a batch cannot begin a transaction within another"))
+
+// beginsTx reports whether [pgx.Batch.BeginTx] has been called, which is all that can
+// set a batch apart from one with the same queries.
+func beginsTx(queued *pgx.Batch) bool {
+	return !reflect.DeepEqual(*queued, pgx.Batch{QueuedQueries: queued.QueuedQueries})
+}
+
+// beginBatch sends the BEGIN of a batch on its own, so that it can be retried and the
+// rest is part of a transaction of db. An empty SELECT takes its place among the results.
+func (db *DB) beginBatch(ctx context.Context, queued *pgx.Batch) pgx.BatchResults {
+	begin := queued.QueuedQueries[0]
+	t, err := db.begin(ctx, pgx.TxOptions{BeginQuery: begin.SQL}, func(ctx context.Context, conn *pgx.Conn) (pgx.Tx, error) {
+		alone := *queued // with its options
+		alone.QueuedQueries = []*pgx.QueuedQuery{{SQL: begin.SQL}}
+		results := conn.SendBatch(ctx, &alone)
+		return results.Tx(), results.Close()
+	})
+	if err != nil {
+		return pgx.FailedBatchResults(queued, err)
 	}
+	rest := &pgx.Batch{QueuedQueries: slices.Clone(queued.QueuedQueries)}
+	rest.QueuedQueries[0] = &pgx.QueuedQuery{SQL: "SELECT WHERE false", Fn: begin.Fn}
+	return txBatch{t.SendBatch(ctx, rest), t}
+}
+
+type txBatch struct {
+	pgx.BatchResults
+	tx pgx.Tx
+}
+
+func (b txBatch) Tx() pgx.Tx { return b.tx }
+
+func sendBatch(ctx context.Context, to target, queued *pgx.Batch) pgx.BatchResults {
 	b := new(batch)
-	st := retrysql.Statement{Text: queued.QueuedQueries[0].SQL, Discard: b.discard}
-	for _, q := range queued.QueuedQueries[1:] {
-		st.More = append(st.More, q.SQL)
+	st := statement.Statement{Harmless: queued.Len() == 0, Discard: b.discard}
+	for i, q := range queued.QueuedQueries {
+		if i == 0 {
+			st.SQL = q.SQL
+		} else {
+			st.More = append(st.More, q.SQL)
+		}
 	}
 	var err error
-	b.reply, err = db.send(ctx, st, func(ctx context.Context, conn *pgx.Conn) error { return b.start(ctx, conn, queued) })
+	b.reply, err = to.send(ctx, st, func(ctx context.Context, conn *pgx.Conn) error { return b.start(ctx, conn, queued) })
 	if err != nil {
 		return pgx.FailedBatchResults(queued, err)
 	}
@@ -38,7 +69,7 @@ type batch struct {
 	pgx.BatchResults
 	sent   pgx.Batch // a copy, since pgx ties a batch to its connection
 	first  *rows     // nil once it has been handed out
-	reply  retrysql.Reply
+	reply  statement.Reply
 	closed bool
 	err    error
 }
@@ -48,7 +79,10 @@ func (b *batch) start(ctx context.Context, conn *pgx.Conn, queued *pgx.Batch) er
 	for _, q := range queued.QueuedQueries {
 		b.sent.Queue(q.SQL, q.Arguments...).Fn = b.callback(q.Fn)
 	}
-	b.BatchResults, b.first = conn.SendBatch(ctx, &b.sent), &rows{batch: b}
+	if b.BatchResults = conn.SendBatch(ctx, &b.sent); queued.Len() == 0 {
+		return nil
+	}
+	b.first = &rows{batch: b}
 	err := b.first.start(b.BatchResults.Query())
 	if err != nil {
 		b.discard()
@@ -73,7 +107,9 @@ func (b *batch) callback(fn func(pgx.BatchResults) error) func(pgx.BatchResults)
 // discard closes the results without calling back.
 func (b *batch) discard() {
 	b.silence()
-	b.first.discard()
+	if b.first != nil {
+		b.first.discard()
+	}
 	_ = b.BatchResults.Close() // the attempt has failed already
 }
 
@@ -96,8 +132,7 @@ func (b *batch) Query() (pgx.Rows, error) {
 }
 
 func (b *batch) QueryRow() pgx.Row {
-	rows, _ := b.Query() // rows have the error too
-	return row{rows}
+	return firstRow(b.Query())
 }
 
 func (b *batch) Exec() (pgconn.CommandTag, error) {

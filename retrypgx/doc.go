@@ -4,5 +4,5 @@
 //
 //	queries := store.New(retrypgx.New(pool, policy, retrysql.WithSafeStatements(retrysql.Selects)))
 //
-// For transactions, give the pool itself and the same policy to [retrysql.InNativeTx].
+// For transactions, give the DB and the same policy to [retrysql.InNativeTx].
 package retrypgx

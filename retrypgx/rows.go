@@ -7,14 +7,14 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/retry/retry/retrysql"
+	"github.com/retry/retry/internal/sql/statement"
 )
 
 // rows are pgx's, with the first one read ahead, since only then does pgx hear
 // that a query has failed.
 type rows struct {
 	pgx.Rows
-	reply  retrysql.Reply
+	reply  statement.Reply
 	batch  *batch // if not nil, it has the reply
 	err    error
 	ahead  bool // the first row has been read, and not delivered
@@ -91,6 +91,9 @@ var errDriverBytes = errors.New("cannot scan into *pgtype.DriverBytes from Query
 
 // A row is the first of its rows.
 type row struct{ rows pgx.Rows }
+
+// firstRow takes the result of a query, whose rows have its error too.
+func firstRow(rows pgx.Rows, _ error) pgx.Row { return row{rows} }
 
 func (r row) Scan(dest ...any) error {
 	defer r.rows.Close() // also if a Scanner panics

@@ -2,12 +2,14 @@ package retrypgx
 
 import (
 	"context"
-	"net"
+	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/retry/retry/retrysql"
+	"github.com/retry/retry/internal/sql/statement"
 )
 
 const closeTimeout = time.Second
@@ -16,21 +18,52 @@ const closeTimeout = time.Second
 type session struct {
 	pool             *pgxpool.Pool
 	conn             *pgxpool.Conn
+	state            statement.State
 	retired, demoted bool
 }
 
-func (s *session) acquire(ctx context.Context) (retrysql.Session, error) {
+func (s *session) Acquire(ctx context.Context) (statement.Session, error) {
 	conn, err := s.pool.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	*s = session{pool: s.pool, conn: conn}
+	// Others use the pool too, and may have given the connection settings.
+	*s = session{pool: s.pool, conn: conn, state: statement.State{Unwrapped: true, Altered: true}}
 	return s, nil
 }
 
-func (s *session) Socket() net.Conn               { return s.conn.Conn().PgConn().Conn() }
-func (s *session) Ping(ctx context.Context) error { return s.conn.Ping(ctx) }
-func (s *session) Retire(demoted bool)            { s.retired, s.demoted = true, s.demoted || demoted }
+func (s *session) Exec(ctx context.Context, text string, args ...any) (int64, error) {
+	tag, err := s.conn.Exec(ctx, text, args...)
+	return tag.RowsAffected(), err
+}
+
+func (s *session) Query(ctx context.Context, text string, args ...any) ([][]string, error) {
+	rows, _ := s.conn.Query(ctx, text, args...) // rows have the error too
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) ([]string, error) {
+		values, err := row.Values()
+		texts := make([]string, len(values))
+		for i, v := range values {
+			if b, ok := v.([]byte); ok {
+				v = string(b)
+			}
+			texts[i] = fmt.Sprint(v)
+		}
+		return texts, err
+	})
+}
+
+func (s *session) Ping(ctx context.Context) error {
+	switch pg := s.conn.Conn().PgConn(); {
+	case pg.IsClosed():
+		return pgconn.ErrConnClosed
+	case pg.IsBusy():
+		return nil
+	}
+	return s.conn.Ping(ctx)
+}
+
+func (s *session) State() *statement.State { return &s.state }
+func (s *session) Retire(demoted bool)     { s.retired, s.demoted = true, s.demoted || demoted }
 
 func (s *session) Release() {
 	defer s.conn.Release()

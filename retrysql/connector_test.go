@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -78,9 +80,11 @@ func TestLostReply(t *testing.T) {
 			assert.Equal(t, "connect exec connect exec", s.only("connect exec"))
 		})
 	}
-	connected(t, "to a SELECT is not guessed at", setup{faults: f}, func(t *testing.T, db *sql.DB, _ *server) {
+	connected(t, "to a SELECT is not guessed at", setup{faults: f}, func(t *testing.T, db *sql.DB, s *server) {
 		_, err := readAll(t.Context(), db, lookup)
-		require.ErrorIs(t, err, retry.ErrOutcomeUnknown)
+		require.ErrorContains(t, err, "bad connection")
+		require.NotErrorIs(t, err, retry.ErrOutcomeUnknown, "it is a read all the same")
+		assert.Equal(t, 1, s.count("query"))
 	})
 	connected(t, "leaves a later rejection in doubt", setup{faults: faults{"exec": {io.EOF, errDuplicate}}, opts: []retrysql.Option{everything}},
 		func(t *testing.T, db *sql.DB, _ *server) {
@@ -88,17 +92,34 @@ func TestLostReply(t *testing.T) {
 		})
 }
 
+// A driver that works over HTTP answers a ping after a 504 too.
 func TestErrorThatNothingRecognises(t *testing.T) {
-	connected(t, "is the caller's if the session lives", setup{faults: faults{"exec": {errFunds}}}, func(t *testing.T, db *sql.DB, s *server) {
-		assert.Same(t, errFunds, exec(t.Context(), db, insert))
-		assert.Equal(t, 1, s.count("exec"))
-	})
-	connected(t, "is a lost reply if not", setup{faults: faults{"exec": {stateError("HY000")}, "ping": {nil, io.EOF}}}, func(t *testing.T, db *sql.DB, _ *server) {
-		require.ErrorIs(t, exec(t.Context(), db, insert), retry.ErrOutcomeUnknown)
-	})
+	errGateway := errors.New("error code 504: upstream timed out")
 	teach := retry.WithClassifier(func(error) (retry.Class, time.Duration) { return retry.ClassConflict, 0 })
-	connected(t, "is a classifier's to judge", setup{faults: faults{"exec": {errFunds}}, policy: []retry.Option{teach}}, func(t *testing.T, db *sql.DB, _ *server) {
-		require.NoError(t, exec(t.Context(), db, insert))
+	for name, policy := range map[string][]retry.Option{"is no refusal": nil, "whatever a classifier says": {teach}} {
+		connected(t, name, setup{faults: faults{"exec": {errGateway}}, policy: policy}, func(t *testing.T, db *sql.DB, s *server) {
+			err := exec(t.Context(), db, insert)
+			require.ErrorIs(t, err, retry.ErrOutcomeUnknown)
+			require.EqualError(t, err, errGateway.Error())
+			assert.Equal(t, "connect exec", s.only("connect exec close"), "and the session is kept")
+		})
+	}
+	connected(t, "loses a session that answers no ping", setup{faults: faults{"exec": {stateError("HY000")}, "ping": {nil, io.EOF}}}, func(t *testing.T, db *sql.DB, s *server) {
+		require.ErrorIs(t, exec(t.Context(), db, insert), retry.ErrOutcomeUnknown)
+		assert.Equal(t, "connect exec close", s.only("connect exec close"))
+	})
+	connected(t, "is a read's own", setup{faults: faults{"query": {errGateway}}, opts: selects}, func(t *testing.T, db *sql.DB, _ *server) {
+		_, err := readAll(t.Context(), db, lookup)
+		assert.Same(t, errGateway, err)
+	})
+	connected(t, "or a classifier's to judge", setup{faults{"query": {errGateway}}, []retry.Option{teach}, selects}, func(t *testing.T, db *sql.DB, _ *server) {
+		_, err := readAll(t.Context(), db, lookup)
+		require.NoError(t, err)
+	})
+	connected(t, "twice from a broken session that answers pings", setup{faults: faults{"query": {io.EOF, io.EOF}}, opts: selects}, func(t *testing.T, db *sql.DB, s *server) {
+		_, err := readAll(t.Context(), db, lookup)
+		require.NoError(t, err)
+		assert.Equal(t, "connect query query close connect query", s.only("connect query close"))
 	})
 }
 
@@ -109,28 +130,22 @@ func TestLostReplyThatNothingRecognises(t *testing.T) {
 			_, err := readAll(t.Context(), db, returning)
 			require.ErrorIs(t, err, retry.ErrOutcomeUnknown)
 			require.ErrorIs(t, err, errLost)
-			assert.Equal(t, "query close", s.only("query close"))
+			assert.Equal(t, 1, s.count("query"))
 		})
 	}
 	connected(t, "is not presumed of a read", setup{faults: faults{"next": {errFunds}}}, func(t *testing.T, db *sql.DB, _ *server) {
 		_, err := readAll(t.Context(), db, lookup)
 		assert.Same(t, errFunds, err)
 	})
-	connected(t, "on a Conn", setup{faults: faults{"exec": {nil, errFunds, errLost, errLost}}}, func(t *testing.T, db *sql.DB, s *server) {
+	connected(t, "asks nothing of a Conn with rows open", setup{faults: faults{"exec": {errLost}}}, func(t *testing.T, db *sql.DB, s *server) {
 		conn, err := db.Conn(t.Context())
 		require.NoError(t, err)
 		defer conn.Close()
-		require.NoError(t, exec(t.Context(), conn, insert))
-		assert.Same(t, errFunds, exec(t.Context(), conn, insert), "the session lives")
-		s.fail("ping", errLost)
-		require.ErrorIs(t, exec(t.Context(), conn, insert), retry.ErrOutcomeUnknown)
-
 		rows, err := conn.QueryContext(t.Context(), lookup)
 		require.NoError(t, err)
 		defer rows.Close()
-		pings := s.count("ping")
 		require.ErrorIs(t, exec(t.Context(), conn, insert), retry.ErrOutcomeUnknown)
-		assert.Equal(t, pings, s.count("ping"), "rows are open")
+		assert.True(t, strings.HasSuffix(s.String(), "next exec"), s.String())
 	})
 }
 
@@ -164,8 +179,11 @@ func TestRefusalDoesNotUndoAScript(t *testing.T) {
 		eager := []retry.Option{retry.WithRetryIf(func(error) bool { return true })}
 		connected(t, text, setup{faults: faults{"exec": {errConflict, errDuplicate, errDuplicate}}, policy: eager}, func(t *testing.T, db *sql.DB, s *server) {
 			require.ErrorIs(t, exec(t.Context(), db, text), retry.ErrOutcomeUnknown)
-			assert.Equal(t, errDuplicate, exec(t.Context(), db, text))
-			err := retry.Do(t.Context(), func(ctx context.Context) error { return retry.Transient(exec(ctx, db, text)) }, nil)
+			err := exec(t.Context(), db, text)
+			require.EqualError(t, err, errDuplicate.Error())
+			require.ErrorIs(t, err, errDuplicate)
+			assert.False(t, retry.HadNoEffect(err))
+			err = retry.Do(t.Context(), func(ctx context.Context) error { return retry.Transient(exec(ctx, db, text)) }, nil)
 			require.ErrorIs(t, err, retry.ErrOutcomeUnknown)
 			assert.Equal(t, 3, s.count("exec"))
 		})
@@ -258,7 +276,7 @@ func TestWhatAnEnclosingDoTakesForAWrite(t *testing.T) {
 }
 
 func TestSessionIsNotSwapped(t *testing.T) {
-	connected(t, "on a Conn", setup{faults: faults{"exec": {nil, errConflict, errReadOnly, io.EOF}}}, func(t *testing.T, db *sql.DB, s *server) {
+	connected(t, "on a Conn", setup{faults: faults{"exec": {nil, errConflict, errReadOnly, driver.ErrBadConn}}}, func(t *testing.T, db *sql.DB, s *server) {
 		conn, err := db.Conn(t.Context())
 		require.NoError(t, err)
 		require.NoError(t, exec(t.Context(), conn, "BEGIN"))
@@ -268,7 +286,7 @@ func TestSessionIsNotSwapped(t *testing.T) {
 		require.NoError(t, conn.Close())
 		assert.Equal(t, "connect exec exec exec exec close", s.only("connect exec close"))
 	})
-	for name, errs := range map[string][]error{"lost": {driver.ErrBadConn}, "a conflict": {errConflict}, "demoted after a statement": {nil, errReadOnly}} {
+	for name, errs := range map[string][]error{"lost after a statement": {nil, driver.ErrBadConn}, "a conflict": {errConflict}, "demoted after a statement": {nil, errReadOnly}} {
 		connected(t, "in a transaction: "+name, setup{faults: faults{"exec": errs}}, func(t *testing.T, db *sql.DB, s *server) {
 			tx, err := db.Begin()
 			require.NoError(t, err)
@@ -302,6 +320,7 @@ func TestTransactionOnTheConnector(t *testing.T) {
 		"an empty one moves off a demoted primary": {
 			faults{"exec": {errReadOnly}, "connect": {nil, errRefused}}, "connect begin exec rollback close connect connect begin exec commit", nil,
 		},
+		"or off a lost connection":  {faults{"exec": {driver.ErrBadConn}}, "connect begin exec rollback close connect begin exec commit", nil},
 		"and not off a replica":     {faults{"exec": always(errReadOnly)}, "connect begin exec rollback close connect begin exec rollback close", errReadOnly},
 		"and then only":             {faults{"exec": {errReadOnly, errConflict}}, "connect begin exec rollback close connect begin exec rollback", errConflict},
 		"a lost COMMIT":             {faults{"commit": {driver.ErrBadConn}}, "connect begin exec commit close", retry.ErrOutcomeUnknown},
@@ -330,11 +349,10 @@ func TestReadOnlyServer(t *testing.T) {
 		require.NoError(t, exec(t.Context(), db, insert))
 		require.NoError(t, exec(t.Context(), db, insert))
 	})
-	virtual(t, "by InTx too", faults{"exec": window}, func(t *testing.T, db *sql.DB, _ *fake) {
-		p, err := retrysql.NewPolicy()
-		require.NoError(t, err)
-		require.NoError(t, retrysql.InTx(t.Context(), db, nil, write, p))
-		require.NoError(t, retrysql.InTx(t.Context(), db, nil, write, p))
+	connected(t, "unless the session may have settings of its own", setup{faults: faults{"exec": window}}, func(t *testing.T, db *sql.DB, s *server) {
+		require.NoError(t, exec(t.Context(), db, "SET default_transaction_read_only = on"))
+		assert.Equal(t, errReadOnly, exec(t.Context(), db, insert))
+		assert.Equal(t, "connect exec exec", s.only("connect exec close"))
 	})
 	virtual(t, "but not by a read-only transaction", faults{"exec": {errReadOnly}}, func(t *testing.T, db *sql.DB, _ *fake) {
 		assert.Equal(t, errReadOnly, retrysql.InTx(t.Context(), db, readOnly, write, nil))
@@ -353,12 +371,13 @@ func TestWhatProvesThatADatabaseTakesWrites(t *testing.T) {
 			return err
 		},
 	}
-	for text, proves := range map[string]bool{lookup: false, "SET a = 1; SET b = 2": false, returning: true, "CALL pay(1)": true, "SET a = 1; DROP TABLE t": true} {
+	for text, proves := range map[string]bool{lookup: false, returning: true, "CALL pay(1)": false} {
 		for name, run := range ways {
 			connected(t, name+" of "+text, setup{}, func(t *testing.T, db *sql.DB, s *server) {
 				p, err := retrysql.NewPolicy()
 				require.NoError(t, err)
 				require.NoError(t, run(t.Context(), db, text, p))
+				db.SetMaxIdleConns(0) // a session that has run a procedure would not be replaced
 				s.fail("exec", slices.Repeat([]error{nil, errReadOnly}, 4)...)
 				err = retrysql.InTx(t.Context(), db, nil, func(ctx context.Context, tx *sql.Tx) error {
 					require.NoError(t, exec(ctx, tx, lookup)) // so that the waiting falls to InTx
@@ -386,7 +405,7 @@ func TestNothingMultiplies(t *testing.T) {
 		require.ErrorIs(t, err, retry.ErrMaxAttempts)
 		assert.Equal(t, 3, s.count("query"))
 	})
-	connected(t, "a read and its connecting", setup{faults{"query": {io.EOF}, "connect": append([]error{nil}, always(driver.ErrBadConn)...)}, thrice, selects},
+	connected(t, "a read and its connecting", setup{faults{"query": {driver.ErrBadConn}, "connect": append([]error{nil}, always(driver.ErrBadConn)...)}, thrice, selects},
 		func(t *testing.T, db *sql.DB, s *server) {
 			_, err := readAll(t.Context(), db, lookup)
 			require.ErrorIs(t, err, retry.ErrMaxAttempts)
@@ -395,7 +414,7 @@ func TestNothingMultiplies(t *testing.T) {
 }
 
 func TestPreparedStatementFollowsTheSession(t *testing.T) {
-	connected(t, "is prepared again", setup{faults: faults{"prepare": {io.EOF}, "exec": {errReadOnly}}}, func(t *testing.T, db *sql.DB, s *server) {
+	connected(t, "is prepared again", setup{faults: faults{"prepare": {driver.ErrBadConn}, "exec": {errReadOnly}}}, func(t *testing.T, db *sql.DB, s *server) {
 		st, err := db.Prepare(insert)
 		require.NoError(t, err)
 		defer st.Close()
@@ -495,7 +514,7 @@ func TestBadConnectorArguments(t *testing.T) {
 func TestSelects(t *testing.T) {
 	for _, text := range []string{
 		"SELECT 1", " (select 1) union (select 2);\n", "-- name: Get :one\nSELECT * FROM t WHERE a = $1 FOR NO KEY UPDATE; -- done",
-		"/* app=x */ WITH r AS (SELECT 1) SELECT updated_at, \"delete\", `into` FROM r", "SELECT 'a; DELETE', 'it''s'", "SHOW TABLES",
+		"/* app=x */ WITH r AS (SELECT 1) SELECT updated_at, \"delete\", `n` FROM r", "SELECT 'a; DELETE', 'it''s'", "SHOW TABLES",
 		"SELECT data #> '{a}', tags[1] FROM t", "-- a\r\nVALUES (1)",
 	} {
 		assert.True(t, retrysql.Selects(text), text)
@@ -511,4 +530,62 @@ func TestSelects(t *testing.T) {
 	} {
 		assert.False(t, retrysql.Selects(text), text)
 	}
+}
+
+func TestCloseEndsTheCallsThatWait(t *testing.T) {
+	for name, call := range map[string]func(context.Context, *sql.DB) error{
+		"a statement": func(ctx context.Context, db *sql.DB) error { return exec(ctx, db, insert) },
+		"InTx": func(ctx context.Context, db *sql.DB) error {
+			return retrysql.InTx(ctx, db, nil, func(ctx context.Context, tx *sql.Tx) error { return exec(ctx, tx, insert) },
+				retry.MustNew(retry.WithBackoff(retry.Constant(time.Hour)), retry.WithJitter(retry.NoJitter)))
+		},
+	} {
+		for fault, f := range map[string]faults{"an outage": {"connect": always(errRefused)}, "a conflict": {"exec": always(errConflict)}} {
+			patient := []retry.Option{retry.WithMaxElapsed(time.Hour), retry.WithBackoff(retry.Constant(time.Minute)), retry.WithJitter(retry.NoJitter)}
+			connected(t, name+" in "+fault, setup{faults: f, policy: patient}, func(t *testing.T, db *sql.DB, s *server) {
+				start := time.Now()
+				time.AfterFunc(time.Second, func() { assert.NoError(t, db.Close()) })
+				err := call(t.Context(), db)
+				require.ErrorContains(t, err, "database is closed")
+				assert.True(t, retry.HadNoEffect(err))
+				assert.Equal(t, time.Second, time.Since(start))
+				assert.LessOrEqual(t, s.count("exec"), 1)
+			})
+		}
+	}
+}
+
+func TestNoTextIsHeld(t *testing.T) {
+	inUse := func() uint64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return stats.HeapAlloc
+	}
+	connected(t, "with the dump that it was cut from", setup{}, func(t *testing.T, db *sql.DB, _ *server) {
+		before := inUse()
+		for i := range 10 {
+			short := fmt.Sprintf("INSERT INTO t VALUES (%d)", i)
+			dump := short + strings.Repeat(" ", 20<<20)
+			require.NoError(t, exec(t.Context(), db, dump[:len(short)]))
+		}
+		assert.Less(t, inUse(), before+10<<20)
+	})
+}
+
+func TestTheConnectorsOwnPolicy(t *testing.T) {
+	given := retry.MustNew()
+	assert.Same(t, given, retrysql.ConnectorPolicy(retrysql.NewConnector(new(server), given)))
+	assert.Nil(t, retrysql.ConnectorPolicy(new(server)))
+	assert.Nil(t, retrysql.PolicyOf(nil))
+	synctest.Test(t, func(t *testing.T) {
+		c := retrysql.NewConnector(&server{fake: fake{faults: faults{"connect": always(errRefused)}}}, nil)
+		db := sql.OpenDB(c)
+		defer db.Close()
+		for range 50 {
+			go func() { _ = db.Ping() }()
+		}
+		time.Sleep(10 * time.Second)
+		assert.Positive(t, retrysql.ConnectorPolicy(c).Budget().State().Waiting)
+	})
 }

@@ -5,41 +5,21 @@ import (
 	"database/sql"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/dialect"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/sql/transaction"
 )
 
-type sqlxTx interface {
-	Commit() error
-	Rollback() error
-}
-
-type sqlxDB[T sqlxTx] interface {
+type sqlxDB[T sqlTx] interface {
 	BeginTxx(context.Context, *sql.TxOptions) (T, error)
 }
 
 // InSQLXTx is [InTx] for a *sqlx.DB or a *sqlx.Conn. T is inferred to be *sqlx.Tx.
-func InSQLXTx[T sqlxTx](ctx context.Context, db sqlxDB[T], opts *sql.TxOptions, fn func(context.Context, T) error, p *retry.Policy) error {
-	if err := validate(db, fn == nil); err != nil {
-		return err
-	}
-	t := transaction[T]{source: sqlxSource[T]{db, opts}, fn: fn, readOnly: opts != nil && opts.ReadOnly, single: isSingle(db)}
-	return t.run(ctx, p)
-}
-
-type sqlxSource[T sqlxTx] struct {
-	db   sqlxDB[T]
-	opts *sql.TxOptions
-}
-
-func (s sqlxSource[T]) begin(ctx context.Context) (T, error) { return s.db.BeginTxx(ctx, s.opts) }
-func (sqlxSource[T]) commit(_ context.Context, tx T) error   { return tx.Commit() }
-func (sqlxSource[T]) rollback(_ context.Context, tx T) error { return tx.Rollback() }
-func (sqlxSource[T]) left(T) bool                            { return false }
-
-func (s sqlxSource[T]) release(ctx context.Context, sign known.Sign) {
-	if db, ok := s.db.(pool); ok && sign == known.ReadOnly {
-		flush(ctx, db)
-	}
+func InSQLXTx[T sqlTx](ctx context.Context, db sqlxDB[T], opts *sql.TxOptions, fn func(context.Context, T) error, p *retry.Policy) error {
+	return inTx(ctx, db, sqlSource(db, opts, func(g *transaction.Guard) (transaction.Handle[T], error) {
+		tx, err := db.BeginTxx(g, opts)
+		return handleOf(tx), err
+	}), fn, nil, p)
 }
 
 // A gormDB keeps the error of its last step, which AddError(nil) returns.
@@ -55,39 +35,37 @@ type gormDB[T any] interface {
 // InGORMTx is [InTx] for GORM. T is inferred to be *gorm.DB. db must not be in a
 // transaction already.
 func InGORMTx[T gormDB[T]](ctx context.Context, db T, opts *sql.TxOptions, fn func(context.Context, T) error, p *retry.Policy) error {
-	if err := validate(db, fn == nil); err != nil {
-		return err
+	switch {
+	case isNil(db):
+		return errNilDB
+	case fn == nil:
+		return errNilFn
 	}
 	if err := db.AddError(nil); err != nil {
 		return err
 	}
-	t := transaction[T]{source: gormSource[T]{db, opts}, fn: fn, readOnly: opts != nil && opts.ReadOnly}
-	return t.run(ctx, p)
+	pool, _ := db.DB() // without one, nothing is remembered or flushed
+	source := sqlSource(pool, opts, func(g *transaction.Guard) (transaction.Handle[T], error) {
+		tx := db.WithContext(g).Begin(opts)
+		err := tx.AddError(nil)
+		if err != nil && known.Text(err) == "invalid transaction" { // db is one
+			err = retry.Permanent(err)
+		}
+		return transaction.Handle[T]{
+			Tx:       tx.WithContext(g), // a copy, since tx may be rolled back on another goroutine
+			Commit:   func(context.Context) error { return tx.Commit().AddError(nil) },
+			Rollback: func(context.Context) error { return tx.Rollback().AddError(nil) },
+			Ask:      func() (dialect.Session, bool) { return gormSession(tx) },
+		}, err
+	})
+	return inTx(ctx, db, source, func(ctx context.Context, tx T) error { return fn(ctx, tx.WithContext(ctx)) }, nil, p)
 }
 
-type gormSource[T gormDB[T]] struct {
-	db   T
-	opts *sql.TxOptions
-}
-
-func (s gormSource[T]) begin(ctx context.Context) (T, error) {
-	tx := s.db.WithContext(ctx).Begin(s.opts)
-	err := tx.AddError(nil)
-	if err != nil && known.Text(err) == "invalid transaction" { // db is one
-		err = retry.Permanent(err)
-	}
-	return tx, err
-}
-
-func (gormSource[T]) commit(_ context.Context, tx T) error   { return tx.Commit().AddError(nil) }
-func (gormSource[T]) rollback(_ context.Context, tx T) error { return tx.Rollback().AddError(nil) }
-func (gormSource[T]) left(T) bool                            { return false }
-
-func (s gormSource[T]) release(ctx context.Context, sign known.Sign) {
-	if sign != known.ReadOnly {
-		return
-	}
-	if db, err := s.db.DB(); err == nil {
-		flush(ctx, db)
-	}
+// gormSession returns the session of tx.Statement.ConnPool, from beneath the cache of
+// prepared statements if there is one.
+func gormSession(tx any) (dialect.Session, bool) {
+	statement, _ := embedded[any](tx, "Statement")
+	pool, _ := embedded[any](statement, "ConnPool")
+	e, ok := embedded[dialect.Executor](pool, "Tx")
+	return dialect.On(e), ok
 }

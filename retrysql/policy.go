@@ -1,16 +1,12 @@
 package retrysql
 
 import (
-	"time"
+	"database/sql"
+	"database/sql/driver"
 
 	"github.com/retry/retry"
-)
-
-// Conflicts are routine and each round has only one winner, so a transaction
-// needs more attempts than a call does.
-var (
-	defaultLimits = retry.WithDefaultLimits(20, 30*time.Second)
-	defaults      = retry.MustNew(defaultLimits)
+	"github.com/retry/retry/internal/sql/statement"
+	"github.com/retry/retry/internal/sql/wrapper"
 )
 
 // NewPolicy is [retry.New] with limits that suit a database: 20 attempts, none
@@ -22,13 +18,23 @@ var (
 // time is the only cap, with [retry.WithMaxAttempts] alone the count is, and a
 // schedule from [retry.FromBackOff] says itself when to stop.
 func NewPolicy(opts ...retry.Option) (*retry.Policy, error) {
-	return defaults.Fork().With(opts...)
+	return statement.Defaults.Fork().With(opts...)
 }
 
-// orDefault returns p, or for nil a policy of its own with the defaults.
-func orDefault(p *retry.Policy) *retry.Policy {
-	if p == nil {
-		return defaults.Fork()
+// PolicyOf returns the policy of a database from [Open], which is the one that was
+// made for it if it was given none. Its [retry.Policy.Budget] shows an outage and the
+// calls that are held. For any other database it returns nil: see [ConnectorPolicy].
+func PolicyOf(db *sql.DB) *retry.Policy {
+	if db == nil {
+		return nil
 	}
-	return p
+	return memoOf(db).policy.Load()
+}
+
+// ConnectorPolicy is [PolicyOf] for a connector from [NewConnector].
+func ConnectorPolicy(c driver.Connector) *retry.Policy {
+	if own, ok := c.(*wrapper.Connector); ok {
+		return own.Sender.Policy
+	}
+	return nil
 }

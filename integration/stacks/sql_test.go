@@ -38,11 +38,11 @@ func (b *builder) sql(in scope, child *node) *node {
 			ctx = retrysql.Idempotent(ctx)
 		}
 		if !transaction {
-			_, err := db.ExecContext(ctx, "INSERT")
+			_, err := db.ExecContext(ctx, "INSERT INTO t VALUES (1)")
 			return err
 		}
 		return retrysql.InTx(ctx, db, nil, func(ctx context.Context, tx *sql.Tx) error {
-			if _, err := tx.ExecContext(ctx, "INSERT"); err != nil || child == nil {
+			if _, err := tx.ExecContext(ctx, "INSERT INTO t VALUES (1)"); err != nil || child == nil {
 				return err
 			}
 			return child.run(ctx)

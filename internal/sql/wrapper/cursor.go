@@ -1,22 +1,24 @@
-package retrysql
+package wrapper
 
 import (
+	"context"
 	"database/sql/driver"
 	"io"
 	"reflect"
 	"slices"
 
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/sql/statement"
 )
 
-// A cursor is a driver's rows, with the first one read ahead: some drivers do not
-// run a query, or hear that it has failed, until then. It has every optional
+// A cursor is a driver's rows, perhaps with the first one read ahead: some drivers do
+// not run a query, or hear that it has failed, until then. It has every optional
 // method, and answers as database/sql does where the driver lacks one.
 type cursor struct {
 	driver.Rows
 	conn  *conn
 	owned driver.Stmt // to be closed with the rows; may be nil
-	reply Reply
+	reply statement.Reply
 
 	ahead    bool // the first row has been read, and not delivered
 	first    []driver.Value
@@ -35,16 +37,16 @@ func (c *conn) openCursor(rows driver.Rows, owned driver.Stmt) *cursor {
 
 // recycle keeps a closed cursor for the next query.
 func (c *cursor) recycle() {
+	c.conn.cursors--
 	c.reply.Close()
 	clear(c.first)
 	c.Rows, c.owned, c.firstErr, c.ahead = nil, nil, nil, false
 	c.conn.spare = c
-	c.conn.cursors--
 }
 
-// readAhead returns an error if the query has failed. One that nothing recognises
-// may be about the row alone, so it waits its turn.
-func (c *cursor) readAhead() error {
+// readAhead returns an error if the query has failed in a way that may heal. Any other
+// waits its turn, and comes from Next as the driver has it.
+func (c *cursor) readAhead(ctx context.Context) error {
 	if scanner, ok := columnScanner(c.Rows); ok {
 		c.firstErr = scanner.NextRow()
 	} else {
@@ -52,8 +54,11 @@ func (c *cursor) readAhead() error {
 		c.first = slices.Grow(c.first[:0], n)[:n]
 		c.firstErr = c.Rows.Next(c.first)
 	}
-	if c.firstErr != nil && c.firstErr != io.EOF && known.RecognizeSQL(c.firstErr).Class != known.Unknown {
-		return c.firstErr
+	if c.firstErr != nil && c.firstErr != io.EOF {
+		fact := known.RecognizeSQL(c.firstErr)
+		if fact.Class != known.Unknown && fact.Class != known.Permanent || fact.Sign == known.ReadOnly || ctx.Err() != nil {
+			return c.firstErr
+		}
 	}
 	c.ahead = true
 	return nil
@@ -96,9 +101,7 @@ func (c *cursor) Close() error {
 	if c.owned != nil {
 		_ = c.owned.Close() // as database/sql does
 	}
-	if err == nil {
-		err = c.unread()
-	}
+	_ = c.reply.Failed(c.unread()) // the caller did not ask for that row, but the calls around must hear
 	return c.reply.Failed(err)
 }
 

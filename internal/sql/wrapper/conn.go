@@ -1,4 +1,4 @@
-package retrysql
+package wrapper
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/sql/statement"
 )
 
 // A conn is what database/sql takes for a connection: a place in its pool, with a
@@ -16,9 +17,11 @@ import (
 // other holder it makes one operation and takes the connection back, so a second
 // operation with no ResetSession in between shows that the session is pinned.
 type conn struct {
-	connector *connector
-	session   *session // nil or closed while there is none
-	used      bool     // by its present holder
+	connector *Connector
+	session   *session  // nil or closed while there is none
+	dialErr   error     // from Connect, which counts as the first attempt of the first use
+	dialled   time.Time // when that was
+	used      bool      // by its present holder
 	tx        *tx
 	request   request
 	cursors   int     // that are open
@@ -37,26 +40,43 @@ var _ interface {
 	driver.Validator
 } = (*conn)(nil)
 
-// pinned reports whether somebody may be counting on the state of the session.
-func (c *conn) pinned() bool { return c.used || c.session.inTransaction() }
-
-// send runs st, on another session if that is allowed.
-func (c *conn) send(ctx context.Context, st Statement) (Reply, error) {
-	// A driver may call a connection invalid for no more than that rows are open.
-	if st.pinned = c.pinned(); st.pinned && !c.session.valid() && c.cursors == 0 {
-		return Reply{}, driver.ErrBadConn // nothing was sent
-	}
-	if c.session != nil {
-		c.session.pinned, c.session.reading = st.pinned, c.cursors > 0
-	}
-	return c.connector.sender.Send(ctx, st)
+func newConn(connector *Connector) *conn {
+	c := &conn{connector: connector}
+	c.request.init(c)
+	return c
 }
 
-// acquire is [Statement.Acquire].
-func (c *conn) acquire(ctx context.Context) (_ Session, err error) {
-	if s := c.session; s == nil || !s.pinned && !s.reusable() {
-		_ = s.close() // it is of no use either way
-		if c.session, err = c.connector.open(ctx); err != nil {
+// pinned returns the session if its holder may be counting on its state. The error
+// says that it is gone, and so that nothing was sent.
+func (c *conn) pinned(ctx context.Context) (statement.Session, error) {
+	switch s := c.session; {
+	case !c.used:
+		return nil, nil
+	case c.cursors > 0: // a driver may call a connection invalid for no more than that
+		return s, nil
+	case !s.valid(), s.state.Unchecked && s.Ping(ctx) != nil && ctx.Err() == nil:
+		return nil, driver.ErrBadConn
+	default:
+		return s, nil
+	}
+}
+
+// send runs st, on another session if that is allowed.
+func (c *conn) send(ctx context.Context, st statement.Statement) (_ statement.Reply, err error) {
+	if st.Pinned, err = c.pinned(ctx); err != nil {
+		return statement.Reply{}, err
+	}
+	return c.connector.Sender.Send(ctx, st)
+}
+
+// acquire is [statement.Statement.Acquire].
+func (c *conn) acquire(ctx context.Context) (_ statement.Session, err error) {
+	if err, c.dialErr = c.dialErr, nil; err != nil && time.Since(c.dialled) < statement.TrustIdleFor {
+		return nil, err
+	}
+	if !c.session.reusable() {
+		_ = c.session.close() // it is of no use either way
+		if c.session, err = c.connector.open(ctx, c); err != nil {
 			return nil, err
 		}
 	}
@@ -66,17 +86,13 @@ func (c *conn) acquire(ctx context.Context) (_ Session, err error) {
 // try runs something that cannot take effect, and leaves nothing to be read.
 func (c *conn) try(ctx context.Context, step func(context.Context) error) error {
 	send := func(ctx context.Context) (bool, error) { return false, step(ctx) }
-	reply, err := c.send(ctx, Statement{harmless: true, Acquire: c.acquire, Send: send})
+	reply, err := c.send(ctx, statement.Statement{Harmless: true, Acquire: c.acquire, Send: send})
 	reply.Close()
 	return err
 }
 
 func (c *conn) connect(ctx context.Context) error {
-	err := c.try(ctx, func(context.Context) error { return nil })
-	if err == nil {
-		c.session.lastUsed = time.Time{} // nothing has been through it
-	}
-	return err
+	return c.try(ctx, func(context.Context) error { return nil })
 }
 
 func (c *conn) Ping(ctx context.Context) error {
@@ -115,11 +131,13 @@ func (c *conn) query(ctx context.Context, text string, args []driver.NamedValue,
 	return c.request.cursor.rows(), nil
 }
 
-func (c *conn) run(ctx context.Context) (Reply, error) {
+func (c *conn) run(ctx context.Context) (statement.Reply, error) {
 	if c.tx != nil {
-		return c.tx.run(ctx, &c.request)
+		c.request.ahead = c.tx.rules.IsEmpty()
+		return c.tx.rules.Send(ctx, c.request.statement)
 	}
 	defer c.use()
+	c.request.ahead = !c.used
 	return c.send(ctx, c.request.statement)
 }
 
@@ -132,7 +150,8 @@ func (c *conn) PrepareContext(ctx context.Context, text string) (driver.Stmt, er
 	}
 	var err error
 	if c.tx != nil {
-		err = c.tx.step(ctx, prepare)
+		send := func(ctx context.Context) (bool, error) { return false, prepare(ctx) }
+		err = c.tx.rules.Prepare(ctx, statement.Statement{SQL: text, Send: send})
 	} else {
 		err = c.try(ctx, prepare)
 	}
@@ -163,6 +182,7 @@ func (c *conn) ResetSession(ctx context.Context) (err error) {
 			err = r.ResetSession(ctx)
 		}
 		if !known.Is(err, driver.ErrBadConn) {
+			s.state.Unchecked = !s.checksIdle && (s.state.Unchecked || time.Since(s.lastUsed) > statement.TrustIdleFor)
 			return err
 		}
 	}

@@ -1,10 +1,12 @@
-package retrysql
+package wrapper
 
 import (
 	"context"
 	"database/sql/driver"
 
+	"github.com/retry/retry/internal/dialect"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/sql/statement"
 )
 
 // A request is an Exec or a Query from database/sql, and then its result. A conn
@@ -12,12 +14,13 @@ import (
 type request struct {
 	conn *conn
 	// statement is the request for a Sender, whose functions are bound only once.
-	statement Statement
+	statement statement.Statement
 	discard   func()
 
 	text  string
 	stmt  *stmt // nil unless the caller prepared it
 	query bool
+	ahead bool                // it could be sent again, so it is worth waiting for its first row
 	given []driver.NamedValue // a copy of the caller's arguments
 	args  []driver.NamedValue // where they are converted, for the driver to keep
 
@@ -28,12 +31,12 @@ type request struct {
 }
 
 func (r *request) init(c *conn) {
-	r.conn, r.discard, r.statement = c, r.closeCursor, Statement{Acquire: c.acquire, Send: r.send}
+	r.conn, r.discard, r.statement = c, r.closeCursor, statement.Statement{Acquire: c.acquire, Send: r.send}
 }
 
 func (r *request) start(text string, args []driver.NamedValue, st *stmt, query bool) {
 	r.text, r.stmt, r.query, r.args, r.given = text, st, query, args, append(r.given[:0], args...)
-	if r.statement.Text, r.statement.Discard = text, nil; query {
+	if r.statement.SQL, r.statement.Discard = text, nil; query {
 		r.statement.Discard = r.discard
 	}
 }
@@ -41,25 +44,38 @@ func (r *request) start(text string, args []driver.NamedValue, st *stmt, query b
 // finish lets go of what is the caller's.
 func (r *request) finish() {
 	clear(r.given)
-	r.text, r.statement.Text, r.stmt, r.args, r.result, r.rows, r.cursor = "", "", nil, nil, nil, nil, nil
+	r.text, r.statement.SQL, r.stmt, r.args, r.result, r.rows, r.cursor = "", "", nil, nil, nil, nil, nil
 }
 
-// send is [Statement.Send].
+// send is [statement.Statement.Send].
 func (r *request) send(ctx context.Context) (sent bool, err error) {
 	s := r.conn.session
 	if sent, err = r.call(ctx, s); err != nil || !r.query {
 		r.closeOwned()
-		// Only MySQL's driver keeps the promise that ErrBadConn means "no effect".
-		if s.mysql && known.Is(err, driver.ErrBadConn) && !shapeOf(r.text).stepwise {
-			sent = false
-		}
-		return sent, err
+		return sent && !r.neverRan(err), r.failed(err)
 	}
 	r.cursor, r.owned = r.conn.openCursor(r.rows, r.owned), nil
-	if err = r.cursor.readAhead(); err != nil {
-		r.closeCursor()
+	if r.ahead {
+		if err = r.cursor.readAhead(ctx); err != nil {
+			r.closeCursor()
+		}
 	}
-	return true, err
+	return true, r.failed(err)
+}
+
+// neverRan reports whether err is driver.ErrBadConn from the one driver that keeps the
+// promise of that error, which is that the statement had no effect.
+func (r *request) neverRan(err error) bool {
+	return err != nil && r.conn.connector.Sender.Dialect() == dialect.MySQL &&
+		known.Is(err, driver.ErrBadConn) && dialect.Read(r.text).IsPlain(dialect.MySQL)
+}
+
+// failed has a statement prepared anew if err, which it returns, says that its plan is stale.
+func (r *request) failed(err error) error {
+	if err != nil && r.conn.cursors == 0 && known.RecognizeSQL(err).Sign == known.Stale {
+		r.conn.session.forget(r.text)
+	}
+	return err
 }
 
 // closeCursor closes rows that nobody is going to read.
@@ -81,7 +97,7 @@ func (r *request) closeOwned() {
 func (r *request) call(ctx context.Context, s *session) (sent bool, err error) {
 	var args []driver.NamedValue
 	if r.stmt == nil && r.hasDirectCall(s.conn) {
-		if args, err = convert(r.args[:0], r.given, s.conn, nil); err != nil {
+		if args, err = r.convert(s.conn, nil); err != nil {
 			return false, err
 		}
 		if err = r.callDirectly(ctx, s.conn, args); err != driver.ErrSkip {
@@ -95,10 +111,18 @@ func (r *request) call(ctx context.Context, s *session) (sent bool, err error) {
 		r.owned = prepared
 	}
 	if err == nil {
-		args, err = convert(r.args[:0], r.given, s.conn, prepared)
+		args, err = r.convert(s.conn, prepared)
 	}
 	if err != nil {
 		return false, err
 	}
 	return true, r.callPrepared(ctx, prepared, args)
+}
+
+// convert converts the arguments. One that the driver takes for itself may change how
+// the rows are to be read, as go-mssqldb's queue of messages does.
+func (r *request) convert(conn driver.Conn, stmt driver.Stmt) ([]driver.NamedValue, error) {
+	args, err := convert(r.args[:0], r.given, conn, stmt)
+	r.ahead = r.ahead && len(args) == len(r.given)
+	return args, err
 }

@@ -1,17 +1,19 @@
-package retrysql
+package transaction
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/known"
 )
 
-var errEndedByFn = errors.New("fn must not commit or roll back the transaction, with a method or a statement")
+var errNotUndone = errors.New("the transaction may not have been undone: fn must not commit or roll back, " +
+	"with a method or a statement, nor write to a table that has no transactions")
 
 // A failure is how an attempt at a transaction ended. It is zero after a commit.
 type failure struct {
@@ -26,7 +28,9 @@ func notApplied(err error) failure {
 	f := failure{Outcome: adapter.Outcome{Err: err, Effect: adapter.None}}
 	if _, marks := known.Read(err, nil); marks.Class != known.Permanent && !gaveUpBelow(err) {
 		fact := known.RecognizeSQL(err)
-		f.sign, f.Default = fact.Sign, fact.Class
+		if f.sign = fact.Sign; !fact.Unresolved { // the policy knows whether the name has ever resolved
+			f.Default, f.Wait = fact.Class, fact.Wait
+		}
 	}
 	return f
 }
@@ -57,20 +61,20 @@ func fnFailed(err, rollbackErr error) failure {
 	return f
 }
 
-// commitFailed takes only the database's own refusal as proof. What a driver says
-// is none: lib/pq reports a lost reply as driver.ErrBadConn, and some versions
-// of pgx as safe to retry.
-func commitFailed(err error) failure {
-	f := notApplied(err)
-	if !known.RecognizeSQL(err).Sign.IsRejection() {
-		f.Effect = adapter.Perhaps
-	}
-	return f
+// notUndone is the failure of a transaction of which some may stand.
+func notUndone(err error) failure {
+	return failure{Outcome: adapter.Outcome{Err: fmt.Errorf("%w: %w", errNotUndone, err), Class: retry.ClassPermanent}}
 }
 
-// endedByFn is the failure of a transaction whose fate fn took into its own hands.
-func endedByFn(err error) failure {
-	return failure{Outcome: adapter.Outcome{Err: fmt.Errorf("%w: %w", errEndedByFn, err), Class: retry.ClassPermanent}}
+// wasEnded reports whether err, from Commit or Rollback, shows that the transaction
+// was over: ended by its methods, or, as lib/pq and SQLite notice, by a statement.
+func wasEnded(err error) bool {
+	if err == nil {
+		return false
+	}
+	text := known.Text(err)
+	return known.RecognizeSQL(err).Sign == known.Ended ||
+		strings.HasSuffix(text, "unexpected transaction status idle") || strings.Contains(text, "cannot commit - no transaction is active")
 }
 
 // brokeElsewhere reports whether a network error is that of an HTTP call, or of

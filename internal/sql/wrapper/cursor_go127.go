@@ -1,6 +1,6 @@
 //go:build go1.27
 
-package retrysql
+package wrapper
 
 import "database/sql/driver"
 

@@ -1,4 +1,4 @@
-package retrysql
+package wrapper
 
 import (
 	"context"
