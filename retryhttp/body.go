@@ -2,10 +2,12 @@ package retryhttp
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -102,11 +104,15 @@ func (b *heldBody) Read(p []byte) (int, error) {
 
 func (b *heldBody) Close() error { return b.close() }
 
+// streamed reports whether resp has a body to read. After a protocol switch that is
+// the connection, which no context governs and whose other methods must stay within reach.
+func streamed(resp *http.Response) bool {
+	return resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols
+}
+
 // afterBody calls release once the body of resp has ended or been closed.
 func afterBody(resp *http.Response, release func()) {
-	// After a protocol switch the body is the connection, which no context
-	// governs and whose other methods must stay within reach.
-	if resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
+	if !streamed(resp) {
 		release()
 		return
 	}
@@ -135,3 +141,34 @@ func (b *releasingBody) abort() error {
 	b.release()
 	return b.ReadCloser.Close()
 }
+
+// onBreak passes the error of the body of resp through explain, should it break.
+func onBreak(resp *http.Response, explain func(error) error) {
+	resp.Body = &explainedBody{ReadCloser: resp.Body, explain: explain}
+}
+
+type explainedBody struct {
+	io.ReadCloser
+	explain func(error) error
+	err     error
+	closed  atomic.Bool
+}
+
+func (b *explainedBody) Read(p []byte) (int, error) {
+	if b.err != nil {
+		return 0, b.err
+	}
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && err != io.EOF && !b.closed.Load() {
+		b.err = b.explain(err)
+		return n, b.err
+	}
+	return n, err
+}
+
+func (b *explainedBody) Close() error {
+	b.closed.Store(true)
+	return b.ReadCloser.Close()
+}
+
+func bodyError(err error) error { return fmt.Errorf("retryhttp: reading the response body: %w", err) }

@@ -53,33 +53,39 @@ func buffered(req *http.Request, limit int64) (*http.Request, error) {
 	return req, err
 }
 
-// readAhead reads as much of the body into memory as belongs to the attempt, and
-// leaves it whole. A body that breaks is an error, unless the status is what matters.
-func (p *plan) readAhead(resp *http.Response) error {
-	n, resumed := beyond(p.t.responseLimit), p.resumes && succeeded(resp)
-	if resumed {
-		n = 1 // a resume that brings nothing is a failed attempt
-	} else if !bufferable(resp, p.t.responseLimit) {
-		return nil
+// readAhead reads as much of the body into memory as belongs to the attempt.
+func (p *plan) readAhead(resp *http.Response) (err error) {
+	switch limit := p.t.responseLimit; {
+	case p.resumes && succeeded(resp):
+		var head []byte
+		if head, err = readHead(resp, 1); err == nil && len(head) == 0 {
+			err = bodyError(io.ErrUnexpectedEOF) // a resume that brings nothing is a failed attempt
+		}
+	case limit > 0 && resp.ContentLength <= limit && streamed(resp) && !isEventStream(resp):
+		_, err = readHead(resp, beyond(limit))
 	}
+	return err
+}
+
+// readHead waits for the first n bytes of the body, and leaves it whole. A body
+// that breaks is an error, unless the status is what matters.
+func readHead(resp *http.Response, n int64) ([]byte, error) {
 	head, err := io.ReadAll(io.LimitReader(resp.Body, n))
-	if resumed && len(head) == 0 {
-		err = cmp.Or(err, io.ErrUnexpectedEOF)
-	}
-	if err != nil && succeeded(resp) {
-		return bodyError(err)
-	}
 	var rest io.Reader = resp.Body
 	if int64(len(head)) < n {
 		rest = endedReader{cmp.Or(err, io.EOF)}
 	}
-	resp.Body = prepend(head, rest, resp.Body)
-	return nil
+	if streamed(resp) {
+		resp.Body = prepend(head, rest, resp.Body)
+	}
+	if err != nil && succeeded(resp) {
+		return head, bodyError(err)
+	}
+	return head, nil
 }
 
-func bufferable(resp *http.Response, limit int64) bool {
-	return limit > 0 && resp.ContentLength <= limit && resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols &&
-		!strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
+func isEventStream(resp *http.Response) bool {
+	return strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
 }
 
 type endedReader struct{ err error }

@@ -4,14 +4,24 @@ import (
 	"context"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/adapter"
 )
 
 // Idempotent returns a context whose requests are safe to repeat, whatever
-// their method, such as a search that is sent as a POST. It speaks for every
-// request made under that context, so derive it for the one call.
+// their method. It speaks for every request made under that context, so derive it
+// for the one call.
 func Idempotent(ctx context.Context) context.Context {
 	o := overridesOf(ctx)
-	o.idempotent = true
+	o.declared = adapter.Idempotent
+	return o.attach(ctx)
+}
+
+// ReadOnly is [Idempotent] for requests that change nothing, such as a search or a
+// GraphQL query that is sent as a POST. Their failures never match
+// [retry.ErrOutcomeUnknown].
+func ReadOnly(ctx context.Context) context.Context {
+	o := overridesOf(ctx)
+	o.declared = adapter.ReadOnly
 	return o.attach(ctx)
 }
 
@@ -35,7 +45,7 @@ func UsePolicy(ctx context.Context, p *retry.Policy) context.Context {
 // overrides are the settings that a context holds for its requests.
 type overrides struct {
 	policy     *retry.Policy
-	idempotent bool
+	declared   adapter.Safety // Unsafe if nothing is
 	noRetries  bool
 	refreshing bool // the request comes from a refresh, and must not start another
 }

@@ -6,16 +6,16 @@
 // [NewTransport] goes under any [http.Client] and over any [http.RoundTripper].
 // It retries broken connections, timeouts, throttling and passing server
 // failures, as a [retry.Policy] allows and as the server advises. Each host has
-// a retry budget of its own. A retry avoids a connection that is likely to be
-// at fault.
+// a retry budget of its own. A connection that is dead or misdirected is left.
 //
 // # Writes are not repeated
 //
 // A request is idempotent by its method, by an Idempotency-Key header, or by
-// the caller's word ([Idempotent]). Any other request is sent again only if it
-// provably never arrived, or the server turned it away for now. If it may have
-// taken effect, the failure matches [retry.ErrOutcomeUnknown]. Nor does a
-// [retry.Do] run again once such a request has been made under its context.
+// the caller's word ([Idempotent], [ReadOnly]). Any other request is sent again
+// only if it provably never arrived, or the server turned it away for now. Nor
+// does a [retry.Do] run again once such a request has been made under its context.
+// If a write of either kind may have taken effect, its failure matches
+// [retry.ErrOutcomeUnknown].
 //
 // # A response is a response
 //

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -64,38 +63,62 @@ type download struct {
 	closed bool
 }
 
-// makeResumable lets the body of resp resume, if that is safe.
+// makeResumable lets the body of resp resume, or else say why it does not.
 func (p *plan) makeResumable(resp *http.Response) {
-	v, ok := strongValidator(resp.Header)
-	if !ok || p.call.Verb != http.MethodGet || hasBody(p.req) || p.overrides.noRetries || resp.Body == http.NoBody ||
-		resp.Uncompressed || len(resp.Trailer) > 0 || first(resp.Header, "Accept-Ranges") == "none" {
+	d := &download{
+		t: p.t, req: p.caller, encoding: resp.Header.Get("Content-Encoding"), cancel: func() {},
+		left: byteRange{end: unknownSize, size: unknownSize},
+	}
+	if obstacle := d.begin(p, resp); obstacle != "" {
+		onBreak(resp, func(err error) error {
+			if classOf(err) != retry.ClassTransient {
+				return err
+			}
+			return fmt.Errorf("retryhttp: the response body broke, and cannot be resumed since %s: %w", obstacle, err)
+		})
 		return
 	}
-	left := byteRange{end: unknownSize, size: unknownSize}
-	if resp.StatusCode != http.StatusOK {
-		left, ok = rangeOf(resp)
-	} else if resp.ContentLength > 0 {
-		left.end, left.size = resp.ContentLength, resp.ContentLength
-	}
 	// A stall may pass, so it is cut short only where a resume is known to work.
-	patience := p.policy.Terms(p.call.Safety).Timeout
-	if patience > 0 && resp.StatusCode == http.StatusOK && first(resp.Header, "Accept-Ranges") != "bytes" {
-		patience = 0
+	if resp.StatusCode != http.StatusOK || resp.Header.Get("Accept-Ranges") == "bytes" {
+		d.patience = p.policy.Terms(p.call.Safety).Timeout
 	}
-	if ok {
-		resp.Body = &download{
-			t: p.t, req: p.caller, validator: v, encoding: first(resp.Header, "Content-Encoding"), left: left,
-			patience: patience, body: resp.Body, cancel: func() {},
-		}
-	}
+	d.body, resp.Body = endOnStall(resp, d.patience), d
 }
 
-// first is h.Get for a name that is canonical already, at a fraction of the cost.
-func first(h http.Header, name string) string {
-	if values := h[name]; len(values) > 0 {
-		return values[0]
+// begin reads what a resume needs from the first response, or says what rules one out.
+func (d *download) begin(p *plan, resp *http.Response) (obstacle string) {
+	var strong, ranged bool
+	d.validator, strong = strongValidator(resp.Header)
+	if resp.StatusCode != http.StatusOK {
+		d.left, ranged = rangeOf(resp)
+	} else if resp.ContentLength > 0 {
+		d.left.end, d.left.size = resp.ContentLength, resp.ContentLength
+	}
+	switch {
+	case p.overrides.noRetries:
+		return "the request allows no retries"
+	case hasBody(p.req):
+		return "the request has a body"
+	case !strong:
+		return "it has neither a strong ETag nor a Last-Modified that is a minute old"
+	case resp.Header.Get("Accept-Ranges") == "none":
+		return "the server accepts no ranges"
+	case len(resp.Trailer) > 0:
+		return "it declares trailers"
+	case resp.StatusCode != http.StatusOK && !ranged:
+		return "it is neither the whole resource nor one range of it"
+	case resp.Uncompressed, !d.sized(resp):
+		return "it was compressed on the way, which Accept-Encoding: identity prevents"
 	}
 	return ""
+}
+
+// sized reports whether the sizes in resp can show that it holds the bytes that
+// its validator names. A server that compresses on the fly often leaves the
+// validator and the ranges of the plain resource on other bytes.
+func (d *download) sized(resp *http.Response) bool {
+	r, ranged := rangeOf(resp)
+	return d.encoding == "" || resp.ContentLength > 0 && (!ranged || r.size != unknownSize)
 }
 
 // rangeOf returns the one range that resp holds.
@@ -110,7 +133,7 @@ func rangeOf(resp *http.Response) (byteRange, bool) {
 
 func (d *download) Read(p []byte) (n int, err error) {
 	for d.err == nil {
-		n, err = d.read(p)
+		n, err = d.body.Read(p)
 		if d.left.start += int64(n); err != nil {
 			d.err = d.mend(err)
 		}
@@ -119,20 +142,6 @@ func (d *download) Read(p []byte) (n int, err error) {
 		}
 	}
 	return n, d.err
-}
-
-// read reads from the present body, and breaks it if it stalls.
-func (d *download) read(p []byte) (int, error) {
-	body := d.body
-	if d.patience == 0 {
-		return body.Read(p)
-	}
-	timer := time.AfterFunc(d.patience, func() { body.Close() })
-	n, err := body.Read(p)
-	if !timer.Stop() && err != io.EOF {
-		err = fmt.Errorf("nothing came within the attempt timeout of %v: %w", d.patience, os.ErrDeadlineExceeded)
-	}
-	return n, err
 }
 
 // mend returns what the end of the present body means for the caller, or nil
@@ -211,6 +220,7 @@ func (d *download) resume(ctx context.Context, cut error) (io.ReadCloser, error)
 		if resp, o = x.attempt(ctx, a); resp == nil || o.Err != nil && !d.complete(resp) {
 			return o
 		}
+		resp.Body = endOnStall(resp, d.patience)
 		if body, o.Err = d.join(resp); o.Err == nil {
 			return adapter.Outcome{}
 		}
@@ -260,7 +270,7 @@ func (d *download) join(resp *http.Response) (io.ReadCloser, error) {
 		return http.NoBody, nil
 	case resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusPartialContent:
 		return nil, errNoRange
-	case resp.Header.Get(d.validator.name) != d.validator.value, resp.Header.Get("Content-Encoding") != d.encoding, resp.Uncompressed:
+	case changed(resp, d.validator.name, d.validator.value), changed(resp, "Content-Encoding", d.encoding), resp.Uncompressed, !d.sized(resp):
 		return nil, errChanged
 	case resp.StatusCode == http.StatusOK && d.left.start == 0 && d.left.end == d.left.size && resp.ContentLength == d.left.size:
 		return resp.Body, nil // all of it is the rest
@@ -278,4 +288,11 @@ func (d *download) join(resp *http.Response) (io.ReadCloser, error) {
 		return nil, errWrongRange
 	}
 	return &exactBody{resp.Body, got.end - got.start}, nil
+}
+
+// changed reports whether a field of resp differs from what it was. A 206 has to
+// repeat only the ETag (RFC 9110, section 15.3.7).
+func changed(resp *http.Response, name, was string) bool {
+	is := resp.Header.Get(name)
+	return is != was && (is != "" || name == "Etag" || resp.StatusCode != http.StatusPartialContent)
 }

@@ -59,7 +59,7 @@ func download(t *testing.T, c *http.Client, req *http.Request) (string, error) {
 
 func TestDownloadResumes(t *testing.T) {
 	const longAgo = "Sat, 01 Jan 2000 00:00:00 GMT"
-	tagged, dated, zipped := file(letters, "ETag", v1), file(letters, "Last-Modified", longAgo), file(letters, "ETag", v1, "Content-Encoding", "br")
+	tagged, dated, zipped := file(letters, "ETag", v1), file(letters, "Last-Modified", longAgo), file(letters, "ETag", v1, "Content-Encoding", "br", "Content-Length", "26")
 	tests := []struct {
 		name, asked, want string
 		handlers          []http.HandlerFunc
@@ -68,6 +68,9 @@ func TestDownloadResumes(t *testing.T) {
 		{"by ETag", "", letters, []http.HandlerFunc{cutAfter(10, tagged), tagged}, "bytes=10-"},
 		{"by an old date", "", letters, []http.HandlerFunc{cutAfter(10, dated), dated}, "bytes=10-"},
 		{"in the caller's own encoding", "", letters, []http.HandlerFunc{cutAfter(10, zipped), zipped}, "bytes=10-"},
+		{"with a date that the range leaves out", "", letters,
+			[]http.HandlerFunc{cutAfter(10, dated), reply(206, letters[10:], "Content-Range", "bytes 10-25/26")}, "bytes=10-"},
+		{"with an encoding that the range leaves out", "", letters, []http.HandlerFunc{cutAfter(10, zipped), tagged}, "bytes=10-"},
 		{"more often than the attempt limit", "", letters, []http.HandlerFunc{cutAfter(5, tagged)}, "bytes=5- bytes=10- bytes=15- bytes=20- bytes=25-"},
 		{"past a failure", "", letters, []http.HandlerFunc{cutAfter(10, tagged), unavailable, tagged}, "bytes=10- bytes=10-"},
 		{"from the first byte", "", letters, []http.HandlerFunc{cutAfter(0, tagged), tagged}, "bytes=0-"},
@@ -103,6 +106,58 @@ func TestDownloadResumes(t *testing.T) {
 			})
 		}
 	})
+}
+
+type zipWriter struct {
+	http.ResponseWriter
+	zip *gzip.Writer
+}
+
+func (w zipWriter) WriteHeader(status int) {
+	w.Header().Del("Content-Length")
+	w.Header().Set("Content-Encoding", "gzip")
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w zipWriter) Write(p []byte) (int, error) { return w.zip.Write(p) }
+
+// compressing leaves the ETag and the ranges of the plain file on what it sends.
+func compressing(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		zip := gzip.NewWriter(w)
+		next(zipWriter{w, zip}, r)
+		_ = zip.Close()
+	}
+}
+
+func TestDownloadThatIsCompressedOnTheFly(t *testing.T) {
+	plain := file(strings.Repeat(letters, 1000), "ETag", v1)
+	whole := bodyOf(&http.Request{Body: recorded(compressing(plain), get(t, piped)).Body})
+	sized := reply(200, whole, "ETag", v1, "Content-Encoding", "gzip", "Content-Length", fmt.Sprint(len(whole)))
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		for _, first := range []http.HandlerFunc{compressing(plain), sized} {
+			for _, resume := range []http.HandlerFunc{compressing(plain), plain} {
+				s := p.serve(t, cutAfter(50, first), resume)
+				got, err := download(t, s.client(quick()), request(t.Context(), "GET", s.URL, "", "Accept-Encoding", "gzip"))
+				require.Error(t, err)
+				assert.Equal(t, whole[:50], got)
+			}
+		}
+	})
+}
+
+func TestDownloadSaysWhyItIsNotResumed(t *testing.T) {
+	for want, h := range map[string]http.HandlerFunc{
+		"neither a strong ETag": file(letters, "ETag", "W/"+v1),
+		"accepts no ranges":     reply(200, letters, "ETag", v1, "Accept-Ranges", "none"),
+		"declares trailers":     reply(200, letters, "ETag", v1, "Trailer", "Digest"),
+		"compressed on the way": compressing(file(letters, "ETag", v1)),
+	} {
+		s := http1.serve(t, cutAfter(20, h))
+		_, err := download(t, s.client(quick()), get(t, s.URL))
+		assert.ErrorContains(t, err, want)
+		assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	}
 }
 
 func TestStalledDownloadResumes(t *testing.T) {

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
@@ -24,57 +25,48 @@ type exchange struct {
 // attempt sends the request once. A response that counts as a failure comes
 // back beside its error, since it is the caller's if no further attempt is made.
 func (x *exchange) attempt(ctx context.Context, a adapter.Attempt) (resp *http.Response, o adapter.Outcome) {
-	if x.call.Safety != adapter.ReadOnly {
-		defer func() {
-			if o.Err != nil && o.Effect != adapter.None {
-				x.doubted.Store(true)
-			}
-		}()
-	}
 	mayRefresh := x.refreshes && x.credentials.Load() != renewed
 	var d delivery
-	resp, err := x.send(ctx, a, &d)
-	if err != nil {
-		return nil, x.failed(ctx, a, &d, err)
-	}
-
-	opinion := x.ask(ctx, resp)
-	if opinion == nil && resp.StatusCode < http.StatusBadRequest {
-		x.note(ctx, a, &d, noFault)
-		if moved(resp.StatusCode) {
-			return resp, adapter.Outcome{Effect: adapter.None}
+	switch resp, o.Err = x.send(ctx, a, &d); {
+	case o.Err != nil:
+		o = x.failed(&d, o.Err)
+	case d.opinion != nil || resp.StatusCode >= http.StatusBadRequest:
+		o = failure(x.call, d.req, resp, d.opinion)
+		if resp.StatusCode == http.StatusUnauthorized && mayRefresh && d.opinion == nil {
+			hold(ctx, resp) // the refresh may need the connection
+			o = x.refresh(ctx, a, d.req, o)
+		} else if x.stop() == nil && o.Default != retry.ClassPermanent && classOf(d.opinion) != retry.ClassPermanent {
+			hold(ctx, resp) // so that the wait holds no connection
 		}
-		return resp, adapter.Outcome{}
+	case moved(resp.StatusCode):
+		o.Effect = adapter.None
+	default:
+		return resp, o
 	}
-
-	o = failure(x.call, d.req, resp, opinion)
-	switch {
-	case resp.StatusCode == http.StatusUnauthorized && mayRefresh && opinion == nil:
-		hold(ctx, resp) // the refresh may need the connection
-		o = x.refresh(ctx, a, d.req, o)
-	case x.stop() == nil && o.Default != retry.ClassPermanent && classOf(opinion) != retry.ClassPermanent:
-		hold(ctx, resp) // so that the wait holds no connection
+	if d.resent { // the refusal of one send does not speak for another
+		o.Effect = adapter.Perhaps
 	}
-	x.note(ctx, a, &d, faultOf(resp, &o))
+	if o.Effect != adapter.None && !x.reads() {
+		x.doubted.Store(true)
+	}
 	o.Stop = x.stop()
 	return resp, o
 }
 
 // failed returns the outcome of an attempt that has no response to show.
-func (x *exchange) failed(ctx context.Context, a adapter.Attempt, d *delivery, err error) adapter.Outcome {
-	o := adapter.Outcome{Err: err, Stop: x.stop()}
-	if d.answered {
-		x.note(ctx, a, d, noFault)
+func (x *exchange) failed(d *delivery, err error) adapter.Outcome {
+	switch _, marks := known.Read(err, nil); {
+	case d.accepted:
+		return adapter.Outcome{Err: err, Effect: adapter.Applied}
+	case d.unsent, x.reads(), marks.NoEffect:
+		// Any write that the error tells of is another, as for a token.
+		o := adapter.Outcome{Err: adapter.HookError(err), Effect: adapter.None}
+		if known.ProxyRefused(err) {
+			o.Default = retry.ClassPermanent
+		}
 		return o
 	}
-	x.noteFailure(ctx, a, d, err)
-	if known.ProxyRefused(err) {
-		o.Default = retry.ClassPermanent
-	}
-	if o.Effect = d.watch.effect(err); o.Effect == adapter.None {
-		o.Err = adapter.HookError(err) // any write that it tells of is another, as for a token
-	}
-	return o
+	return adapter.Outcome{Err: err}
 }
 
 // stop returns why there can be no further attempt, or nil.
@@ -88,43 +80,20 @@ func (x *exchange) stop() error {
 	return nil
 }
 
-// ask returns the opinion of the user's classifier, if any.
-func (x *exchange) ask(ctx context.Context, resp *http.Response) error {
+// ask returns the opinion of the user's classifier, if any. It is an error if the
+// body of a success broke while the classifier was peeking at it.
+func (x *exchange) ask(ctx context.Context, resp *http.Response) (opinion, err error) {
 	if x.t.classify == nil || resp.StatusCode == http.StatusSwitchingProtocols || x.resumes && succeeded(resp) {
-		return nil
+		return nil, nil
 	}
-	return x.t.classify(resp, func() []byte { return hold(ctx, resp) })
-}
-
-// faultOf returns what a bad response says about its connection. A server that
-// names a wait, or reports on calls of its own, is working as it should.
-func faultOf(resp *http.Response, o *adapter.Outcome) fault {
-	switch {
-	case resp.StatusCode == http.StatusMisdirectedRequest:
-		return misdirected
-	case resp.StatusCode >= http.StatusInternalServerError && o.Default == retry.ClassTransient && o.Wait == 0 && o.Below == adapter.Report{}:
-		return sick
-	}
-	return noFault
-}
-
-// noteFailure is note for a request that got no response.
-func (x *exchange) noteFailure(ctx context.Context, a adapter.Attempt, d *delivery, err error) {
-	// http.Client.Timeout can end a request just before the context notices.
-	switch deadline, limited := ctx.Deadline(); {
-	case d.req == nil, d.watch != nil && d.watch.latest().conn == nil, ctx.Err() == context.Canceled:
-	case known.IsTimeout(err), limited && time.Until(deadline) <= 0:
-		x.note(ctx, a, d, silent)
-	case classOf(err) == retry.ClassTransient:
-		x.note(ctx, a, d, broken)
-	}
-}
-
-// note tells the host's pool how the request fared on its connection.
-func (x *exchange) note(ctx context.Context, a adapter.Attempt, d *delivery, f fault) {
-	if s := d.watch.latest(); x.host.pool.report(&s.lease, f) {
-		x.t.retire(a.Hook(ctx), d.req, s.conn)
-	}
+	opinion = x.t.classify(resp, sync.OnceValue(func() (head []byte) {
+		if isEventStream(resp) { // which may have no more to say for a long time
+			return hold(ctx, resp)
+		}
+		head, err = readHead(resp, holdLimit+1)
+		return slices.Clip(head[:min(len(head), holdLimit)])
+	}))
+	return opinion, err
 }
 
 // finish turns the loop's error and the last response into the caller's result.
@@ -139,14 +108,12 @@ func (x *exchange) finish(resp *http.Response, err error) (*http.Response, error
 		if moved(resp.StatusCode) && x.doubted.Load() {
 			attach(resp, x.caller, &verdict{doubted: true})
 		}
-		if !isUnsafe(x.call.Safety) {
-			x.makeResumable(resp)
-		} else if succeeded(resp) && resp.Body != http.NoBody {
-			resp.Body = &receipt{ReadCloser: resp.Body, ctx: ctx, call: x.call}
+		if succeeded(resp) && streamed(resp) {
+			x.guardBody(resp)
 		}
 		return resp, nil
 	}
-	if err = afterRedirect(x.caller, x.policy, err); resp == nil {
+	if err = afterRedirect(x.caller, x.safetyOf, err); resp == nil {
 		return nil, err
 	}
 	if cancelled := ctx.Err(); cancelled != nil && errors.Is(err, cancelled) || x.lostToItself(resp, err) {
@@ -155,6 +122,20 @@ func (x *exchange) finish(resp *http.Response, err error) (*http.Response, error
 	}
 	attach(resp, x.caller, &verdict{err: err})
 	return resp, nil
+}
+
+// guardBody sees to what happens if the body of a success breaks: a download is
+// resumed, and the error of a write says that it was made.
+func (x *exchange) guardBody(resp *http.Response) {
+	ctx, call := x.caller.Context(), x.call
+	switch {
+	case !x.reads():
+		onBreak(resp, func(err error) error {
+			return judge(ctx, call, adapter.Outcome{Err: bodyError(err), Effect: adapter.Applied})
+		})
+	case call.Verb == http.MethodGet:
+		x.makeResumable(resp)
+	}
 }
 
 // lostToItself reports whether a conditional write may have been turned down

@@ -12,9 +12,9 @@ import (
 // caller gets the first good response. The policy decides when, as it does for
 // [retry.DoHedged].
 //
-// It applies to GET, HEAD, OPTIONS, TRACE and QUERY, and to requests under
-// [Idempotent]. Other writes are only retried, because a copy that loses could
-// land after the caller's next write. A protocol upgrade is never hedged.
+// It applies to reads, and to requests under [Idempotent]. Other writes are only
+// retried, because a copy that loses could land after the caller's next write. A
+// protocol upgrade is never hedged.
 func WithHedging() Option {
 	return func(t *transport) error {
 		t.hedging = true
@@ -24,7 +24,7 @@ func WithHedging() Option {
 
 func (p *plan) hedgeable() bool {
 	return !p.overrides.noRetries && p.upload == nil &&
-		(p.call.Safety == adapter.ReadOnly || p.overrides.idempotent) && p.req.Header.Get("Upgrade") == ""
+		(p.reads() || p.overrides.declared == adapter.Idempotent) && p.req.Header.Get("Upgrade") == ""
 }
 
 // hedge is RoundTrip with attempts that overlap.

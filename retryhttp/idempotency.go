@@ -3,39 +3,35 @@ package retryhttp
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"net/http"
 	"strings"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
 )
 
 const headerKey = "Idempotency-Key"
 
-// describe tells the retry loop about req. It fills in c, since returning so large
-// a value would add a fifth to the cost of a GET.
-func describe(c *adapter.Call, req *http.Request, o overrides) {
-	c.Verb, c.Safety, c.Leaf, c.Outlives = cmp.Or(req.Method, http.MethodGet), safetyOf(req, o), true, true
+// callOf tells the retry loop about req.
+func callOf(req *http.Request) adapter.Call {
+	c := adapter.Call{Verb: cmp.Or(req.Method, http.MethodGet), Safety: safetyOf(req), Leaf: true, Outlives: true}
 	if req.URL != nil {
 		c.Target = req.URL.Host
 	}
-}
-
-// callOf describes a request that some client has made already.
-func callOf(req *http.Request) (c adapter.Call) {
-	describe(&c, req, overridesOf(req.Context()))
 	return c
 }
 
-func safetyOf(req *http.Request, o overrides) adapter.Safety {
+// safetyOf returns what req itself and its context say.
+func safetyOf(req *http.Request) adapter.Safety {
 	switch req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, "QUERY":
 		return adapter.ReadOnly
 	}
+	declared := overridesOf(req.Context()).declared
 	switch _, keyed := findKey(req.Header); {
-	case o.idempotent:
-		return adapter.Idempotent
+	case declared != adapter.Unsafe:
+		return declared
 	case !keyed && req.Method != http.MethodPut && req.Method != http.MethodDelete:
 		return adapter.Unsafe
 	case conditional(req.Header):
@@ -43,8 +39,6 @@ func safetyOf(req *http.Request, o overrides) adapter.Safety {
 	}
 	return adapter.Idempotent
 }
-
-func isUnsafe(s adapter.Safety) bool { return s == adapter.Unsafe || s == adapter.Keyed }
 
 // conditional reports whether h holds a precondition for a write.
 func conditional(h http.Header) bool {
@@ -93,28 +87,11 @@ func withoutKeys(req *http.Request) *http.Request {
 	return req
 }
 
-// newKey returns a random key as a quoted string, the header's form.
-func newKey() string { return `"` + rand.Text() + `"` }
-
-// moved reports whether a status sends the same request elsewhere, and so says
-// that it was not carried out here.
-func moved(status int) bool {
-	return status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
-}
-
-// afterRedirect returns the error for req, which failed with err. If a server
-// carried out a write, or may have, and then redirected to req, the caller made
-// one call and not two, and must not take err for a sign that the write failed.
-func afterRedirect(req *http.Request, p *retry.Policy, err error) error {
-	for resp := req.Response; resp != nil && resp.Request != nil; resp = resp.Request.Response {
-		write := callOf(resp.Request)
-		if write.Safety = p.Terms(write.Safety).Safety; isUnsafe(write.Safety) && !moved(resp.StatusCode) {
-			return judge(req.Context(), write, adapter.Outcome{Err: err, Effect: adapter.Applied})
-		}
-		if verdictOf(resp).doubted && (isUnsafe(write.Safety) || classOf(err) == retry.ClassPermanent) {
-			write.Safety = adapter.Keyed // the doubt is no longer with the loop that could have weighed it
-			return judge(req.Context(), write, adapter.Outcome{Err: err})
-		}
-	}
-	return err
+// newKey returns a random UUID. The header's draft asks for quotes around it, but
+// servers that check a key's form want none, and the others do not mind.
+func newKey() string {
+	var b [16]byte
+	_, _ = rand.Read(b[:])                      // which never fails
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // version 4 of RFC 9562
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }

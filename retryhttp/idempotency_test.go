@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
+	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"syscall"
 	"testing"
@@ -97,52 +100,69 @@ func TestUnsentRequestIsRetried(t *testing.T) {
 	})
 }
 
-func TestBaseThatIgnoresTheTrace(t *testing.T) {
-	tests := []struct {
-		name   string
-		header []string
-		use    func(*http.Request)
-		sent   bool
+func TestAHookThatDidNotFireIsNoProof(t *testing.T) {
+	for name, tc := range map[string]struct {
+		err   error
+		sends int
 	}{
-		{"gives no sign", nil, func(*http.Request) {}, true},
-		{"reads the body", nil, func(r *http.Request) { bodyOf(r); r.Body.Close() }, true},
-		{"takes a copy of the body", nil, func(r *http.Request) { _, _ = r.GetBody(); r.Body.Close() }, true},
-		{"may have sent the header ahead", []string{"Expect", "100-continue"}, func(r *http.Request) { r.Body.Close() }, true},
-		{"closes the body unread", nil, func(r *http.Request) { r.Body.Close() }, false},
-	}
-	for _, tt := range tests {
-		var last *http.Request
+		"a refused dial":      {&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}, 1},
+		"another request":     {&url.Error{Op: "Post", URL: "https://tokens.test", Err: io.EOF}, 1},
+		"a known text":        {errors.New("oauth2: cannot fetch token"), 1},
+		"a permanent error":   {fs.ErrPermission, 1},
+		"the base's own word": {retry.NoEffect(errors.New("the keychain is locked")), 3},
+	} {
+		s, sends := http1.serve(t, ok), 0
 		client := &http.Client{Transport: retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-			if last = req; req.Method == http.MethodGet {
-				return recorded(ok, req), nil
+			if req.Method == http.MethodGet {
+				return s.base.RoundTrip(req)
 			}
-			tt.use(req)
-			return nil, syscall.ECONNREFUSED
+			sends++
+			req.Body.Close()
+			return nil, tc.err
 		}), quick())}
-		fetch(t, client, get(t, piped))
+		fetch(t, client, get(t, s.URL)) // the base has honoured the trace before
 
-		err := call(client, post(t, piped, tt.header...))
-		if tt.sent {
-			gaveUp(t, err, retry.ErrOutcomeUnknown, 1)
-		} else {
-			gaveUp(t, err, retry.ErrMaxAttempts, 3)
-			assert.Empty(t, bodyOf(last), "%s: nor can it be sent later", tt.name)
+		err := call(client, post(t, s.URL))
+		assert.Equal(t, tc.sends, sends, name)
+		assert.Equal(t, tc.sends == 1, errors.Is(err, retry.ErrOutcomeUnknown), name)
+		assert.Equal(t, tc.sends == 3, retry.HadNoEffect(err), name)
+	}
+}
+
+func TestDeclarations(t *testing.T) {
+	same := func(ctx context.Context) context.Context { return ctx }
+	for name, tc := range map[string]struct {
+		declare func(context.Context) context.Context
+		opts    []retryhttp.Option
+		reads   bool
+	}{
+		"ReadOnly":                   {retryhttp.ReadOnly, nil, true},
+		"WithReadOnly":               {same, []retryhttp.Option{retryhttp.WithReadOnly()}, true},
+		"Idempotent":                 {retryhttp.Idempotent, nil, false},
+		"WithIdempotent":             {same, []retryhttp.Option{retryhttp.WithIdempotent()}, false},
+		"the one that promises more": {retryhttp.ReadOnly, []retryhttp.Option{retryhttp.WithIdempotent()}, true},
+	} {
+		for _, answers := range [][]http.HandlerFunc{{hangUp}, {reply(303, "", "Location", "/result"), unavailable}} {
+			s := http1.serve(t, answers...)
+			err := call(s.client(quick(), tc.opts...), request(tc.declare(t.Context()), "POST", s.URL, "query"))
+			assert.EqualValues(t, 2+len(answers), s.calls.Load(), name)
+			assert.Equal(t, tc.reads, retry.HadNoEffect(err), name)
+			assert.Equal(t, !tc.reads, errors.Is(err, retry.ErrOutcomeUnknown), name)
+			assert.True(t, adapter.MayRepeat(err), name)
 		}
 	}
 }
 
-func TestBaseThatHonoursTheTraceIsBelieved(t *testing.T) {
-	s, locked := http1.serve(t, ok), []error{nil, errors.New("the keychain is locked"), nil}
-	client := &http.Client{Transport: retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-		err := locked[0]
-		if locked = locked[1:]; err != nil {
-			return nil, err
+func TestAWriteThatIsSafeToRepeatMayStillHaveHappened(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		for _, afterwards := range []http.HandlerFunc{hangUp, reply(409, ""), reply(429, "")} {
+			s := p.serve(t, hangUp, afterwards)
+			err := call(s.client(quick()), post(t, s.URL, "Idempotency-Key", "order-17"))
+			assert.ErrorIs(t, err, retry.ErrOutcomeUnknown)
+			assert.False(t, retry.HadNoEffect(err))
+			assert.True(t, adapter.MayRepeat(err))
 		}
-		return s.base.RoundTrip(req)
-	}), quick())}
-	for range 2 {
-		assert.NoError(t, call(client, post(t, s.URL)))
-	}
+	})
 }
 
 func TestAtMostOncePolicy(t *testing.T) {
@@ -201,7 +221,7 @@ func TestGeneratedKey(t *testing.T) {
 
 		all := keys.all()
 		require.Len(t, all, 6)
-		assert.Regexp(t, `^"\w{26,}"$`, all[0])
+		assert.Regexp(t, `^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$`, all[0])
 		assert.Equal(t, []string{all[0], all[0], all[0], all[3], "mine", ""}, all)
 		assert.NotEqual(t, all[0], all[3])
 	})

@@ -3,6 +3,9 @@ package retryhttp
 import (
 	"fmt"
 	"net/http"
+	"time"
+
+	"github.com/retry/retry/adapter"
 )
 
 // An Option is a setting for [NewTransport] and [NewClient]. Of two options for
@@ -38,10 +41,11 @@ func WithPrepare(prepare func(req *http.Request) error) Option {
 // costs no budget. After a second 401 or an error from refresh, the caller gets
 // the 401, and [CheckResponse] has the error.
 //
-// refresh should renew the credentials that [WithPrepare] adds. It gets the
-// request that was rejected, so that of many concurrent calls, those that find
-// its credentials replaced already can return at once. It follows the rule of
-// WithPrepare for redirects.
+// refresh should renew the credentials that [WithPrepare] adds. It runs for one
+// request at a time, and gets the one that was rejected, so that it can return at
+// once if that request's credentials have been replaced already. Any request of its
+// own should be made under that one's context. It follows the rule of WithPrepare
+// for redirects.
 func WithRefresh(refresh func(rejected *http.Request) error) Option {
 	return hook("WithRefresh", refresh == nil, func(t *transport) { t.refresh = refresh })
 }
@@ -52,9 +56,10 @@ func WithRefresh(refresh func(rejected *http.Request) error) Option {
 // to set the class. Add [retry.NoEffect] if the response proves that a request
 // which is not idempotent was not carried out.
 //
-// classify must not read resp.Body. It may call peek, which returns as much of
-// the body's first 64 KiB as arrives within half a second, and leaves the body
-// whole for the caller. It must not change or keep those bytes.
+// classify must not read resp.Body. It may call peek, which waits for the body's
+// first 64 KiB and leaves the body whole for the caller. It must not change or keep
+// those bytes. If the body of a success breaks or the attempt times out meanwhile,
+// the attempt fails. Of text/event-stream, peek returns what comes in half a second.
 func WithClassifier(classify func(resp *http.Response, peek func() []byte) error) Option {
 	return hook("WithClassifier", classify == nil, func(t *transport) { t.classify = classify })
 }
@@ -72,12 +77,34 @@ func WithIdempotencyKeys() Option {
 	}
 }
 
+// WithIdempotent declares all of a client's requests safe to repeat, as those to a
+// language model usually are. For one request, see [Idempotent].
+func WithIdempotent() Option { return declare(adapter.Idempotent) }
+
+// WithReadOnly declares that none of a client's requests changes anything, whatever
+// their method. For one request, see [ReadOnly].
+func WithReadOnly() Option { return declare(adapter.ReadOnly) }
+
+func declare(s adapter.Safety) Option {
+	return func(t *transport) error {
+		t.declared = s
+		return nil
+	}
+}
+
+// WithStallTimeout ends any response body from which a read brings nothing for d,
+// with an error that matches [os.ErrDeadlineExceeded]. A download is then resumed if
+// it can be. A body may take as long as it likes while it moves. d must be positive.
+func WithStallTimeout(d time.Duration) Option {
+	return positive("WithStallTimeout", d, func(t *transport) { t.stallTimeout = d })
+}
+
 // WithBodyBuffer reads a request body that has no GetBody into memory before
 // the first attempt, so that even a stream can be sent again. A body of more than
 // limit bytes is treated as it is without the option. limit must be positive. The
 // option does not suit a body that is written in step with the response.
 func WithBodyBuffer(limit int64) Option {
-	return sized("WithBodyBuffer", limit, func(t *transport) { t.bufferLimit = limit })
+	return positive("WithBodyBuffer", limit, func(t *transport) { t.bufferLimit = limit })
 }
 
 // WithResponseBuffer reads a response body of up to limit bytes into memory as
@@ -88,14 +115,14 @@ func WithBodyBuffer(limit int64) Option {
 // alone. Any other stream is held back until it has passed limit, so the option
 // does not suit those. limit must be positive.
 func WithResponseBuffer(limit int64) Option {
-	return sized("WithResponseBuffer", limit, func(t *transport) { t.responseLimit = limit })
+	return positive("WithResponseBuffer", limit, func(t *transport) { t.responseLimit = limit })
 }
 
-// sized returns an Option that calls set, if its limit is valid.
-func sized(name string, limit int64, set func(*transport)) Option {
+// positive returns an Option that calls set, if its limit is valid.
+func positive[N ~int64](name string, limit N, set func(*transport)) Option {
 	return func(t *transport) error {
 		if limit <= 0 {
-			return fmt.Errorf("retryhttp: %s(%d): must be positive", name, limit)
+			return fmt.Errorf("retryhttp: %s(%v): must be positive", name, limit)
 		}
 		set(t)
 		return nil

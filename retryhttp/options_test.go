@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -120,6 +121,33 @@ func TestRefresh(t *testing.T) {
 		assert.Equal(t, "who are you?", fetch(t, client, get(t, piped)).body)
 		assert.EqualValues(t, 2, s.calls.Load())
 	})
+	virtual(t, "runs for one request at a time", func(t *testing.T, serve func(...http.HandlerFunc) *server) {
+		var token, grants atomic.Int64
+		s := serve(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Authorization") == "0" {
+				after(time.Second, unauthorized)(w, r)
+			}
+		})
+		client := s.client(nil, retryhttp.WithPrepare(func(req *http.Request) error {
+			req.Header.Set("Authorization", fmt.Sprint(token.Load()))
+			return nil
+		}), retryhttp.WithRefresh(func(rejected *http.Request) error {
+			if rejected.Header.Get("Authorization") != fmt.Sprint(token.Load()) {
+				return nil
+			}
+			if time.Sleep(time.Second); grants.Add(1) > 1 {
+				return denied
+			}
+			token.Add(1)
+			return nil
+		}))
+		var wg sync.WaitGroup
+		for range 8 {
+			wg.Go(func() { assert.NoError(t, call(client, post(t, piped))) })
+		}
+		wg.Wait()
+		assert.EqualValues(t, 1, grants.Load())
+	})
 	virtual(t, "is bounded by the attempt timeout", func(t *testing.T, serve func(...http.HandlerFunc) *server) {
 		client := serve(unauthorized).client(quick(retry.WithAttemptTimeout(time.Second)),
 			retryhttp.WithRefresh(func(rejected *http.Request) error {
@@ -172,6 +200,36 @@ func TestClassifier(t *testing.T) {
 			assert.Equal(t, tt.unknown, errors.Is(got.verdict, retry.ErrOutcomeUnknown))
 		})
 	}
+}
+
+func TestPeekWaitsForTheBytes(t *testing.T) {
+	errLate := errors.New("the error came late")
+	classifier := retryhttp.WithClassifier(func(_ *http.Response, peek func() []byte) error {
+		if bytes.Contains(peek(), []byte("error")) {
+			return retry.Permanent(errLate)
+		}
+		return nil
+	})
+	blanks := trickle(200, " ", " ", "error")
+	virtual(t, "however long they take", func(t *testing.T, serve func(...http.HandlerFunc) *server) {
+		got := fetch(t, serve(blanks).client(nil, classifier), get(t, piped))
+		assert.Equal(t, "  error", got.body)
+		assert.ErrorIs(t, got.verdict, errLate)
+	})
+	virtual(t, "or fails the attempt", func(t *testing.T, serve func(...http.HandlerFunc) *server) {
+		client := serve(blanks, cutAfter(1, ok), ok).client(quick(retry.WithAttemptTimeout(time.Second)), classifier)
+		assert.Equal(t, result{200, "ok", nil}, fetch(t, client, get(t, piped)))
+	})
+	virtual(t, "but not for those of an event stream", func(t *testing.T, serve func(...http.HandlerFunc) *server) {
+		start := time.Now()
+		resp, err := serve(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			blanks(w, r)
+		}).client(nil, classifier).Do(get(t, piped))
+		require.NoError(t, err)
+		assert.Less(t, time.Since(start), time.Second)
+		resp.Body.Close()
+	})
 }
 
 func TestPolicysClassifierSeesStatusErrors(t *testing.T) {

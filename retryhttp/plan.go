@@ -3,7 +3,6 @@ package retryhttp
 import (
 	"cmp"
 	"net/http"
-	"strings"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
@@ -24,7 +23,6 @@ type plan struct {
 	refreshes bool
 	hedged    bool
 	resumes   bool // it asks for the rest of a download
-	simple    bool // the first attempt needs no copy of the request, and no watch
 }
 
 // draw draws up the plan for req.
@@ -42,7 +40,8 @@ func (p *plan) draw(t *transport, req *http.Request) (err error) {
 		p.prepares, p.refreshes = t.prepare != nil, t.refresh != nil && !p.overrides.refreshing
 	}
 	p.policy = cmp.Or(p.overrides.policy, p.host.policy)
-	if describe(&p.call, req, p.overrides); p.call.Safety == adapter.Unsafe {
+	p.call = callOf(req)
+	if p.call.Safety = max(p.call.Safety, t.declared); p.call.Safety == adapter.Unsafe {
 		p.settleKey()
 	}
 	p.call.Safety = p.policy.Terms(p.call.Safety).Safety
@@ -58,11 +57,14 @@ func (p *plan) draw(t *transport, req *http.Request) (err error) {
 		}
 	}
 	p.hedged = t.hedging && !p.resumes && p.hedgeable()
-	// A read can do no harm, HTTP/1 resends it only while it has idle connections,
-	// and none of those is in question.
-	p.simple = p.call.Safety == adapter.ReadOnly && p.host.speaksHTTP1() && !p.host.pool.troubled() &&
-		!p.prepares && !p.hedged && !p.resumes && !hasBody(req) && t.responseLimit == 0
 	return nil
+}
+
+func (p *plan) reads() bool { return p.call.Safety == adapter.ReadOnly }
+
+// safetyOf returns how safe this transport and policy take req to be.
+func (p *plan) safetyOf(req *http.Request) adapter.Safety {
+	return p.policy.Terms(max(safetyOf(req), p.t.declared)).Safety
 }
 
 // settleKey gives an unrepeatable request a key, or else takes away a blank one, which
@@ -75,18 +77,4 @@ func (p *plan) settleKey() {
 		p.req.Header.Set(headerKey, newKey())
 		p.call.Safety = adapter.Keyed
 	}
-}
-
-// redirectedAway reports whether any redirect on the way to req has changed the
-// host or left HTTPS.
-func redirectedAway(req *http.Request) bool {
-	for req.Response != nil {
-		from := req.Response.Request
-		if from == nil || from.URL == nil || !strings.EqualFold(from.URL.Host, req.URL.Host) ||
-			from.URL.Scheme == "https" && req.URL.Scheme != "https" {
-			return true
-		}
-		req = from
-	}
-	return false
 }

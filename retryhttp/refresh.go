@@ -31,8 +31,20 @@ func (x *exchange) refresh(ctx context.Context, a adapter.Attempt, sent *http.Re
 		ctx, cancel = context.WithTimeout(ctx, a.Timeout)
 		defer cancel()
 	}
-	if err := x.t.refresh(sent.WithContext(ctx)); err != nil {
+	if err := x.t.refreshAlone(sent.WithContext(ctx)); err != nil {
 		o.Err, o.Class = fmt.Errorf("%w: refreshing credentials: %w", o.Err, adapter.HookError(err)), retry.ClassPermanent
 	}
 	return o
+}
+
+// refreshAlone calls the hook for one request at a time. The next then finds its
+// credentials replaced, and does not spend a refresh token that works only once.
+func (t *transport) refreshAlone(rejected *http.Request) error {
+	select {
+	case t.refreshing <- struct{}{}:
+		defer func() { <-t.refreshing }()
+		return t.refresh(rejected)
+	case <-rejected.Context().Done():
+		return fmt.Errorf("waiting for another request's refresh: %w", rejected.Context().Err())
+	}
 }

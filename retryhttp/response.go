@@ -63,7 +63,7 @@ func CheckResponse(resp *http.Response) error {
 	if classOf(o.Err) != o.Default {
 		o.Class = o.Default // which, unlike a default, reaches the loop above
 	}
-	return afterRedirect(req, nil, judge(req.Context(), call, o))
+	return afterRedirect(req, safetyOf, judge(req.Context(), call, o))
 }
 
 // judge returns the error for a failure that came to light outside the retry loop.
@@ -98,7 +98,7 @@ func failure(call adapter.Call, req *http.Request, resp *http.Response, opinion 
 		// The handler has run, and may only be passing on what it was told.
 	case resp.StatusCode == http.StatusMisdirectedRequest && !advice.Stop:
 		o.Effect, o.Default = adapter.None, retry.ClassTransient // on another connection
-	case refused, unsafe && advice.Retry:
+	case refused:
 		o.Effect, o.Final = adapter.None, unsafe && fact.Class == retry.ClassPermanent
 	}
 	return o

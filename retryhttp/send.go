@@ -4,55 +4,82 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
+	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/known"
 )
 
-// A delivery records how one attempt went out.
+// A delivery records how one attempt went.
 type delivery struct {
-	req      *http.Request // as prepared; nil if it never reached the base transport
-	watch    *watch        // nil if it needed none
-	answered bool          // the header of a response arrived
+	sighting
+	req      *http.Request // as it was prepared; nil if it never reached the base transport
+	news     uint64        // the host's count when it did
+	accepted bool          // the header of a success arrived
+	opinion  error         // of the user's classifier
 }
 
-// send gets one response from the base transport, within the attempt's timeout.
-func (x *exchange) send(ctx context.Context, a adapter.Attempt, d *delivery) (*http.Response, error) {
-	if x.simple && a.Number == 1 && a.Timeout == 0 {
-		d.req = x.req
-		return x.roundTrip(x.req)
-	}
-
-	ctx, timer := a.Start(ctx)
+// send gets one response from the base transport, and as much of its body as
+// belongs to the attempt, within the attempt's timeout.
+func (x *exchange) send(caller context.Context, a adapter.Attempt, d *delivery) (*http.Response, error) {
+	ctx, timer := a.Start(caller)
 	resp, err := x.deliver(ctx, a, d, timer)
-	if d.answered = err == nil; d.answered {
-		err = x.readAhead(resp)
+	if err == nil {
+		d.accepted = succeeded(resp)
+		resp.Body = endOnStall(resp, x.t.stallTimeout)
+		afterBody(resp, func() { timer.Cancel(nil) })
+		if err = x.readAhead(resp); err == nil {
+			d.opinion, err = x.ask(ctx, resp)
+		}
 	} else if context.Cause(ctx) == errResendStopped {
 		err = errResendStopped
 	}
-	if err = timer.Stop(err); err != nil {
-		if resp != nil {
-			resp.Body.Close()
-		}
-		timer.Cancel(nil)
-		return nil, err
+	if err = timer.Stop(err); err == nil {
+		return resp, nil
 	}
-	afterBody(resp, func() { timer.Cancel(nil) })
-	return resp, nil
+	if timer.Cancel(nil); resp != nil {
+		resp.Body.Close()
+	} else if d.conn != nil {
+		x.blame(caller, d, err)
+	}
+	return nil, err
 }
 
-// deliver hands the request to the base transport under a watch. If the watch
-// closed the connection that it got, and net/http did not go on to another, that
-// was no attempt yet.
+// blame tells the host of a connection that brought no response.
+func (x *exchange) blame(ctx context.Context, d *delivery, err error) {
+	// http.Client.Timeout can end a request just before the context notices.
+	switch deadline, limited := ctx.Deadline(); {
+	case ctx.Err() == context.Canceled:
+	case known.IsTimeout(err), limited && time.Until(deadline) <= 0:
+		x.host.timedOut(d.req, d.send, d.news)
+	case classOf(err) == retry.ClassTransient:
+		x.host.broke(d.send)
+	}
+}
+
+// deliver hands the request to the base transport under a watch. A send that only
+// served to be rid of a bad connection, and had no effect, was no attempt yet.
 func (x *exchange) deliver(ctx context.Context, a adapter.Attempt, d *delivery, timer adapter.Timer) (*http.Response, error) {
 	for {
+		d.sighting = sighting{unsent: true}
 		req, err := x.copyRequest(ctx, a)
 		if err != nil {
 			return nil, err
 		}
-		d.req = req
-		d.watch, req = x.newWatch(req, timer.Cancel)
+		retires := x.host.wantsClose()
+		req.Close = req.Close || retires
+		d.req, d.news = req, x.host.news.Load()
+		w, req := x.newWatch(req, timer.Cancel)
+		if a.Timeout > 0 {
+			extendOnProgress(req, timer)
+		}
 		resp, err := x.roundTrip(req)
-		if err == nil || !d.watch.latest().shunned || ctx.Err() != nil || d.watch.effect(err) != adapter.None {
+		switch d.sighting = w.end(err); {
+		case d.shunned && d.unsent && ctx.Err() == nil:
+		case retires && err == nil && resp.StatusCode == http.StatusMisdirectedRequest && !d.resent && x.stop() == nil:
+			discard(ctx, resp)
+		default:
 			return resp, err
 		}
 	}
@@ -104,9 +131,7 @@ func (p *plan) roundTrip(req *http.Request) (*http.Response, error) {
 	case resp.Body == nil:
 		resp.Body = http.NoBody
 	}
-	p.host.noteProtocol(resp)
-	if req != p.caller {
-		inheritVerdict(resp, p.caller)
-	}
+	p.host.answered(req, resp)
+	inheritVerdict(resp, p.caller)
 	return resp, nil
 }

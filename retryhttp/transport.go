@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
@@ -14,13 +15,16 @@ var errNilRequest = retry.Permanent(errors.New("retryhttp: request or its URL is
 
 type transport struct {
 	base    http.RoundTripper
-	bare    bool // base is net/http's own, which honours httptrace and makes no requests of its own
+	bare    bool // base is net/http's own, whose resends are known
 	hosts   *adapter.Hosts[*host]
 	invalid error // what is wrong with the options
 
 	prepare       func(*http.Request) error
 	refresh       func(*http.Request) error
 	classify      func(*http.Response, func() []byte) error
+	refreshing    chan struct{}  // held by the one call that is in refresh
+	declared      adapter.Safety // of all requests; Unsafe if nothing is
+	stallTimeout  time.Duration
 	bufferLimit   int64
 	responseLimit int64
 	generateKeys  bool
@@ -34,9 +38,11 @@ type transport struct {
 //
 // The first host draws on the budget of p. Each further one gets its own
 // [retry.Policy.Fork], and so its own budget unless p has [retry.WithBudget].
-// The attempt timeout of p covers sending a request and waiting for the
-// response's headers, and its body only as far as [WithResponseBuffer] reads it.
-// A download that stalls for that long is resumed.
+//
+// The attempt timeout of p is for an attempt that is stuck. It covers the wait for
+// the response's headers, and starts again whenever more of the request's body has
+// gone out. It covers the response's body only as far as [WithResponseBuffer] or a
+// classifier reads it, but a download that stalls for that long is resumed.
 //
 // The transport is safe for concurrent use, never changes the caller's request,
 // and passes CloseIdleConnections on to base.
@@ -45,7 +51,7 @@ func NewTransport(base http.RoundTripper, p *retry.Policy, opts ...Option) http.
 		base = http.DefaultTransport
 	}
 	p, _ = p.With() // gives a nil policy a budget, and cannot fail
-	t := &transport{base: base, hosts: adapter.NewHosts(&host{policy: p})}
+	t := &transport{base: base, hosts: adapter.NewHosts(&host{policy: p}), refreshing: make(chan struct{}, 1)}
 	_, t.bare = base.(*http.Transport)
 	t.invalid = retry.Permanent(options.Apply("retryhttp: option", t, opts))
 	return t

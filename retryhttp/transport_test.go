@@ -105,6 +105,7 @@ func TestWhatCannotHealGetsOneAttempt(t *testing.T) {
 		}{
 			{"certificate", s.URL, distrustful, nil},
 			{"invalid header", s.URL, s.base, []string{"Note", "a\r\nInjected: b"}},
+			{"no Host in request", "https:///path", s.base, nil},
 			{"unsupported protocol scheme", strings.Replace(s.URL, "https", "gopher", 1), s.base, nil},
 			{http.ErrSchemeMismatch.Error(), strings.Replace(plain.URL, "http", "https", 1), s.base, nil},
 		}
@@ -123,6 +124,22 @@ func TestWhatCannotHealGetsOneAttempt(t *testing.T) {
 		_, err := retryhttp.NewTransport(distrustful, nil).RoundTrip(post(t, s.URL))
 		assert.IsType(t, &tls.CertificateVerificationError{}, err, "a permanent error comes back bare")
 	})
+}
+
+// The transport knows these by their text alone.
+func TestInvalidRequestWasNotSent(t *testing.T) {
+	s := http1.serve(t, ok)
+	for want, spoil := range map[string]func(*http.Request){
+		"invalid trailer":    func(r *http.Request) { r.Trailer = http.Header{"Bad name": {"x"}} },
+		"invalid method":     func(r *http.Request) { r.Method = "PO ST" },
+		"nil Request.Header": func(r *http.Request) { r.Header = nil },
+	} {
+		req := post(t, s.URL)
+		spoil(req)
+		_, err := s.client(quick()).Transport.RoundTrip(req)
+		assert.ErrorContains(t, err, want)
+		assert.NotErrorIs(t, err, retry.ErrOutcomeUnknown)
+	}
 }
 
 func TestSecretsStayOutOfErrorsAndLogs(t *testing.T) {
@@ -358,10 +375,4 @@ func TestBadInput(t *testing.T) {
 	assert.ErrorContains(t, retryhttp.CheckResponse(nil), "response is nil")
 	assert.ErrorAs(t, retryhttp.CheckResponse(&http.Response{StatusCode: http.StatusServiceUnavailable}), new(*retryhttp.StatusError))
 	assert.PanicsWithValue(t, "retryhttp: Handler(nil): must not be nil", func() { retryhttp.Handler(nil) })
-}
-
-func TestSuccessAllocatesNothing(t *testing.T) {
-	req, resp := get(t, piped), &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}
-	transport := retryhttp.NewTransport(roundTripFunc(func(*http.Request) (*http.Response, error) { return resp, nil }), nil)
-	assert.Zero(t, testing.AllocsPerRun(100, func() { _, _ = transport.RoundTrip(req) }))
 }

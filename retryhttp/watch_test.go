@@ -101,10 +101,12 @@ func TestHTTP2Resends(t *testing.T) {
 		{"PROTOCOL_ERROR for ever", "PUT", "order", []move{protocolError}, 3, retry.ErrMaxAttempts},
 		{"PROTOCOL_ERROR for ever with no body", "DELETE", "", []move{protocolError}, 3, retry.ErrMaxAttempts},
 		{"REFUSED_STREAM", "POST", "order", []move{refused, answerOK}, 2, nil},
-		{"REFUSED_STREAM with no body", "POST", "", []move{refused, answerOK}, 2, nil},
+		// With no body, net/http resends by itself, and does not show whether it was refused.
+		{"REFUSED_STREAM with no body", "POST", "", []move{refused, answerOK}, 1, retry.ErrOutcomeUnknown},
+		{"GOAWAY before with no body", "POST", "", []move{goAwayBefore, answerOK}, 1, retry.ErrOutcomeUnknown},
 		{"GOAWAY before", "POST", "order", []move{goAwayBefore, answerOK}, 2, nil},
 		{"REFUSED_STREAM for ever", "POST", "order", []move{refused}, 3, retry.ErrMaxAttempts},
-		{"REFUSED_STREAM twice with no body", "POST", "", []move{refused, refused, answerOK}, 3, nil},
+		{"REFUSED_STREAM twice with no body", "DELETE", "", []move{refused, refused, answerOK}, 3, nil},
 		{"GOAWAY before", "GET", "", []move{goAwayBefore, answerOK}, 2, nil},
 		{"GOAWAY after", "POST", "order", []move{goAwayAfter, answerOK}, 1, retry.ErrOutcomeUnknown},
 		{"GOAWAY after", "GET", "", []move{goAwayAfter, answerOK}, 2, nil},
@@ -117,19 +119,6 @@ func TestHTTP2Resends(t *testing.T) {
 		})
 	}
 
-	// Before Go 1.27, net/http treats PROTOCOL_ERROR as it does GOAWAY.
-	s := frameServer(t, protocolError, answerOK)
-	resends := call(s.Client(), post(t, s.URL)) == nil
-
-	t.Run("POST GOAWAY before with no body", func(t *testing.T) {
-		s := frameServer(t, goAwayBefore, answerOK)
-		err := call(s.client(quick()), request(t.Context(), "POST", s.URL, ""))
-		if resends {
-			assert.ErrorIs(t, err, retry.ErrOutcomeUnknown)
-		} else {
-			assert.NoError(t, err)
-		}
-	})
 	t.Run("GET PROTOCOL_ERROR for ever", func(t *testing.T) {
 		s := frameServer(t, answerOK, protocolError)
 		client := s.client(quick())

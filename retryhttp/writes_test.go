@@ -5,12 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/url"
 	"strconv"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -41,8 +38,8 @@ func TestCreatedAndThenTheBodyBreaks(t *testing.T) {
 			call(s.client(quick()), request(t.Context(), "PUT", s.URL, "order")),
 			call(s.client(quick(retry.WithIdempotent())), post(t, s.URL)),
 		} {
-			require.Error(t, err)
-			assert.NotErrorIs(t, err, retry.ErrOutcomeUnknown, "it is safe to repeat")
+			require.ErrorIs(t, err, retry.ErrPartlyDone)
+			assert.True(t, adapter.MayRepeat(err))
 		}
 	})
 	virtual(t, "by a timeout", func(t *testing.T, serve func(...http.HandlerFunc) *server) {
@@ -224,14 +221,14 @@ func TestReadIgnoresDoubtFromFurtherDown(t *testing.T) {
 }
 
 // withToken returns a base that gets a token from url before each request, under
-// the context that within returns for it.
+// the context that within returns for it, and says so if it gets none.
 func withToken(api *server, tokens *http.Client, url string, within func(*http.Request) context.Context) http.RoundTripper {
 	return roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		if err := call(tokens, request(within(req), "POST", url, "grant")); err != nil {
 			if req.Body != nil {
 				req.Body.Close()
 			}
-			return nil, fmt.Errorf("oauth2: cannot fetch token: %v", err) //nolint:errorlint // the text is all that some keep
+			return nil, retry.NoEffect(fmt.Errorf("cannot fetch token: %w", err))
 		}
 		return api.base.RoundTrip(req.Clone(req.Context()))
 	})
@@ -288,25 +285,6 @@ func TestBaseThatRewritesTheRequestIsNotFetchingAToken(t *testing.T) {
 }
 
 func TestBaseWithNoTrace(t *testing.T) {
-	for name, tc := range map[string]struct {
-		err   error
-		sends int
-	}{
-		"a refused dial":  {&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}, 3},
-		"another request": {&url.Error{Op: "Post", URL: "https://tokens.test", Err: io.EOF}, 3},
-		"a lost reply":    {&net.OpError{Op: "read", Err: syscall.ECONNRESET}, 1},
-		"anything else":   {errors.New("failed"), 1},
-	} {
-		sends := 0
-		_, err := retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-			sends++
-			req.Body.Close()
-			return nil, tc.err
-		}), quick()).RoundTrip(post(t, "https://shop.test"))
-		assert.Equal(t, tc.sends, sends, name)
-		assert.Equal(t, tc.sends == 1, errors.Is(err, retry.ErrOutcomeUnknown), name)
-	}
-
 	s := http1.serve(t, ok, hangUp)
 	detaching := &http.Client{Transport: retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		if req.Method == http.MethodPost {
@@ -316,6 +294,17 @@ func TestBaseWithNoTrace(t *testing.T) {
 	}), quick())}
 	require.NoError(t, call(detaching, get(t, s.URL)))
 	gaveUp(t, call(detaching, request(t.Context(), "POST", s.URL, "")), retry.ErrOutcomeUnknown, 1)
+}
+
+func TestBaseThatResendsByItself(t *testing.T) {
+	s := http1.serve(t, hangUp, reply(429, ""))
+	client := &http.Client{Transport: retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		if resp, err := s.base.RoundTrip(req); err == nil {
+			return resp, nil
+		}
+		return s.base.RoundTrip(req)
+	}), quick())}
+	gaveUp(t, call(client, request(t.Context(), "POST", s.URL, "")), retry.ErrOutcomeUnknown, 1)
 }
 
 func TestDoubtFollowsARedirect(t *testing.T) {

@@ -91,7 +91,7 @@ func warm(t *testing.T, c *http.Client, url string, n int) {
 func hastyAtFirst(base http.RoundTripper, n int64) (c *http.Client, arm func()) {
 	var left atomic.Int64
 	return &http.Client{Transport: retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-		if req.Method == http.MethodOptions || left.Add(-1) < 0 {
+		if left.Add(-1) < 0 {
 			return base.RoundTrip(req)
 		}
 		ctx, cancel := context.WithTimeout(req.Context(), timeout)
@@ -116,19 +116,17 @@ func TestBlackHole(t *testing.T) {
 	})
 }
 
-func TestBlackHoleCostsOneAttempt(t *testing.T) {
+func TestBlackHoleCostsTwoAttempts(t *testing.T) {
 	t.Parallel()
 	s := http2.serve(t, ok)
 	wires := s.wired()
-	client, arm := hastyAtFirst(s.base, 1)
+	client, arm := hastyAtFirst(s.base, 2)
 	fetch(t, client, get(t, s.URL))
 	wires.all()[0].swallows.Store(true)
 	arm()
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
 	for range 3 {
-		assert.NoError(t, call(client, request(ctx, "GET", s.URL, "")))
+		assert.NoError(t, call(client, get(t, s.URL)))
 	}
 	assert.Len(t, wires.all(), 2)
 	assert.EqualValues(t, 1+3, s.calls.Load(), "the server saw nothing else")
@@ -142,7 +140,11 @@ func TestBlackHoleIsLeftEvenWithoutARetry(t *testing.T) {
 	wires.all()[0].swallows.Store(true)
 
 	hasty := &http.Client{Transport: client.Transport, Timeout: timeout}
-	assert.ErrorContains(t, call(hasty, post(t, s.URL)), retry.ErrOutcomeUnknown.Error())
+	for range 2 {
+		err := call(hasty, post(t, s.URL))
+		assert.ErrorContains(t, err, retry.ErrOutcomeUnknown.Error())
+		assert.False(t, retry.HadNoEffect(err))
+	}
 	require.Eventually(t, wires.all()[0].isClosed, patience, time.Millisecond)
 	assert.NoError(t, call(client, post(t, s.URL)))
 }
@@ -180,7 +182,7 @@ func TestRetiringHurtsNoOtherRequest(t *testing.T) {
 	go func() { order <- call(s.Client(), post(t, s.URL)) }() // shares the base, and nothing else
 	<-arrived
 
-	client, arm := hastyAtFirst(s.base, 1)
+	client, arm := hastyAtFirst(s.base, 2)
 	arm()
 	assert.NoError(t, call(client, get(t, s.URL)))
 	require.Len(t, wires.all(), 2)
@@ -231,37 +233,24 @@ func TestManyTimeoutsRetireOneConnection(t *testing.T) {
 	t.Parallel()
 	const calls = 20
 	s := http2.serve(t, ok)
-	var decoys, failed atomic.Int64
-	wires, allSent := s.wired(), make(chan struct{})
-	transport := retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-		if req.Method == http.MethodOptions {
-			decoys.Add(1)
-		}
-		resp, err := s.base.RoundTrip(req)
-		if err != nil && req.Method == http.MethodGet {
-			if failed.Add(1) == calls {
-				close(allSent)
-			}
-			<-allSent
-		}
-		return resp, err
-	}), quick())
-	client := &http.Client{Transport: transport}
-	fetch(t, client, get(t, s.URL))
+	wires := s.wired()
+	fetch(t, s.Client(), get(t, s.URL))
 	wires.all()[0].swallows.Store(true)
 
+	var closing atomic.Int64
+	client := &http.Client{Transport: retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		if req.Close {
+			closing.Add(1)
+		}
+		return s.base.RoundTrip(req)
+	}), quick(retry.WithAttemptTimeout(time.Second), retry.WithMaxAttempts(5), retry.WithoutBudget()))}
 	var wg sync.WaitGroup
 	for range calls {
-		wg.Go(func() {
-			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-			defer cancel()
-			assert.ErrorIs(t, call(client, request(ctx, "GET", s.URL, "")), context.DeadlineExceeded)
-		})
+		wg.Go(func() { assert.NoError(t, call(client, get(t, s.URL))) })
 	}
 	wg.Wait()
 	require.Eventually(t, wires.all()[0].isClosed, patience, time.Millisecond)
-	assert.EqualValues(t, 1, decoys.Load())
-	assert.NoError(t, call(client, get(t, s.URL)))
+	assert.EqualValues(t, 1, closing.Load())
 }
 
 func TestStalePool(t *testing.T) {
@@ -310,26 +299,6 @@ func firstConnection(bad http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func TestSickBackend(t *testing.T) {
-	abort := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
-	eachProtocol(t, func(t *testing.T, p protocol) {
-		for _, sick := range []http.HandlerFunc{unavailable, reply(502, ""), abort} {
-			s := p.serve(t, firstConnection(sick))
-			client := s.client(quick())
-			fetch(t, client, get(t, s.URL+"/warm"))
-			assert.NoError(t, call(client, get(t, s.URL)))
-			assert.EqualValues(t, 2, s.opened.Load())
-		}
-
-		s := p.serve(t, firstConnection(unavailable))
-		client := s.client(quick())
-		for range 2 {
-			assert.ErrorIs(t, call(client, post(t, s.URL)), retry.ErrOutcomeUnknown)
-		}
-		assert.NoError(t, call(client, post(t, s.URL)), "writes are not retried, but they move too")
-	})
-}
-
 func TestMisdirectedRequest(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		for _, method := range []string{"GET", "POST"} {
@@ -347,7 +316,7 @@ func TestMisdirectedRequest(t *testing.T) {
 func TestServerThatIsWorkingKeepsItsConnection(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		for _, answer := range []http.HandlerFunc{
-			reply(429, ""), reply(404, ""), reply(501, ""), reply(503, "", "Retry-After-Ms", "1"), reply(502, "", "Retry-Attempts", "1"),
+			unavailable, reply(429, ""), reply(404, ""), reply(501, ""), reply(503, "", "Retry-After-Ms", "1"), reply(502, "", "Retry-Attempts", "1"),
 		} {
 			s := p.serve(t, answer)
 			client := s.client(quick())
@@ -359,14 +328,14 @@ func TestServerThatIsWorkingKeepsItsConnection(t *testing.T) {
 	})
 }
 
-func TestOutageBringsFewNewConnections(t *testing.T) {
+func TestMisdirectedHostBringsFewNewConnections(t *testing.T) {
 	virtual(t, "", func(t *testing.T, serve func(...http.HandlerFunc) *server) {
-		s := serve(unavailable)
+		s := serve(reply(421, ""))
 		client := s.client(quick(retry.WithoutBudget()))
 		for range 600 {
 			fetch(t, client, get(t, piped))
 			time.Sleep(100 * time.Millisecond)
 		}
-		assert.EqualValues(t, 1+4+5, s.opened.Load(), "the first, four at once, and one every ten seconds")
+		assert.EqualValues(t, 1+60, s.opened.Load(), "the first, and one a second")
 	})
 }
