@@ -18,8 +18,9 @@ type Option func(*client) error
 
 // A client is what the calls through one interceptor share.
 type client struct {
-	targets *adapter.Hosts[*retry.Policy]
-	methods methods
+	targets  *adapter.Hosts[*retry.Policy]
+	methods  methods
+	redialer redialer
 }
 
 func newClient(p *retry.Policy, opts []Option) *client {
@@ -64,7 +65,8 @@ func (c *client) invoke(ctx context.Context, method string, req, reply any, cc *
 			if err == nil {
 				return adapter.Outcome{}
 			}
-			if f := probe.failure(err); resent || !f.turnedAway() {
+			f := probe.failure(err)
+			if again := !resent && (f.turnedAway() || f.unsent && c.redialer.redial(ctx, cc, a)); !again {
 				return f.outcome(a.Safety)
 			}
 		}

@@ -18,8 +18,9 @@ type failure struct {
 	trailer metadata.MD
 
 	unsent    bool // the request provably never left this process
+	heard     bool // trailer and committed are gRPC's own word, so that their absence counts
 	committed bool // the headers of the response arrived
-	underway  bool // the server may have acted on some messages of a stream
+	underway  bool // the server may have acted already: on some messages of a stream, or on the whole call
 }
 
 // outcome returns what f means to the loop. Where it gives no class, the policy's
@@ -44,7 +45,7 @@ func (f *failure) outcome(safety adapter.Safety) adapter.Outcome {
 	switch {
 	case f.unsent, f.turnedAway():
 		o.Effect = adapter.None
-	case t.Report != adapter.Report{}, f.reset(), busy && f.committed:
+	case t.Report != adapter.Report{}, f.reset(), busy && (f.committed || f.underway || !f.heard):
 		// The handler has run, or nobody can say that it has not.
 	case busy && (t.pushback || hinted):
 		if !t.stop && !relayed {
@@ -62,12 +63,11 @@ func (f *failure) outcome(safety adapter.Safety) adapter.Outcome {
 }
 
 // rejected reports whether the status says that the call changed nothing.
+// ResourceExhausted does not: it is also that of a reply which is too large.
 func (f *failure) rejected() bool {
 	switch f.status.Code() {
 	case codes.Unauthenticated, codes.Unimplemented: // these are about the call, not one of its messages
 		return !f.underway || !f.committed
-	case codes.ResourceExhausted:
-		return !f.underway && !f.replyTooLarge()
 	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.PermissionDenied,
 		codes.FailedPrecondition, codes.Aborted, codes.OutOfRange:
 		return !f.underway
@@ -77,7 +77,7 @@ func (f *failure) rejected() bool {
 
 // gRPC tells the following apart from a handler's errors by their text alone.
 // A handler may pass the same text on, but then it comes in a trailer, or after
-// headers.
+// headers. If a text changes, the call ends as one that may have taken effect.
 
 // reset reports whether the stream ended with no status from the server.
 func (f *failure) reset() bool {
@@ -91,14 +91,7 @@ const resetText = "stream terminated by RST_STREAM with error code: "
 func (f *failure) turnedAway() bool {
 	switch f.status.Message() {
 	case resetText + "REFUSED_STREAM", "the connection is draining", "the stream is rejected because server is draining the connection":
-		return len(f.trailer) == 0 && !f.committed && f.status.Code() == codes.Unavailable
+		return f.heard && len(f.trailer) == 0 && !f.committed && f.status.Code() == codes.Unavailable
 	}
 	return false
-}
-
-// replyTooLarge reports whether a limit on either side stopped the reply. What
-// the server received is the request, and it says so with a trailer.
-func (f *failure) replyTooLarge() bool {
-	text := strings.ToLower(f.status.Message())
-	return strings.Contains(text, "larger than max") && (len(f.trailer) > 0) != strings.Contains(text, "received message")
 }

@@ -33,7 +33,7 @@ func TestWhatIsSentAgain(t *testing.T) {
 		"NotFound":                     {code(codes.NotFound), nil, 1, 1, false},
 		"PermissionDenied":             {code(codes.PermissionDenied), nil, 1, 1, false},
 		"Aborted":                      {code(codes.Aborted), nil, 1, 1, false},
-		"ResourceExhausted":            {code(codes.ResourceExhausted), nil, 1, 1, false},
+		"ResourceExhausted":            {code(codes.ResourceExhausted), nil, 1, 1, true},
 		"ResourceExhausted, RetryInfo": {withRetryInfo(codes.ResourceExhausted, 0), nil, 3, 3, false},
 		"ResourceExhausted, pushback":  {code(codes.ResourceExhausted), trailer(pushback, "0"), 3, 3, false},
 		"Unavailable, RetryInfo":       {withRetryInfo(codes.Unavailable, time.Millisecond), nil, 3, 3, false},

@@ -12,15 +12,13 @@ import (
 
 // A probe is the call options through which gRPC tells how a unary attempt went.
 //
-// gRPC sets the peer if it opened a stream. A peer that was not set is no proof
-// on its own, since an interceptor further down may have dropped the options.
-// That gRPC also called OnFinish shows that it had them.
+// What they leave unset proves nothing on its own, since an interceptor further
+// down may have dropped them. That gRPC called OnFinish shows that it had them.
 type probe struct {
-	opts            ownOptions
-	header, trailer metadata.MD
-	peer            peer.Peer
-	finishes        atomic.Uint32 // a count, since clearing a flag would take a locked write
-	before          uint32        // finishes at the start of this attempt
+	opts                ownOptions
+	header, trailer     metadata.MD
+	peer                peer.Peer // set if a stream was opened
+	finished, succeeded atomic.Bool
 }
 
 // unreached stands for a peer that was not set. It is not nil, which a custom
@@ -30,18 +28,25 @@ var unreached net.Addr = new(net.UnixAddr)
 var probes = sync.Pool{New: func() any {
 	p := new(probe)
 	p.opts = newOwnOptions(grpc.Header(&p.header), grpc.Trailer(&p.trailer), grpc.Peer(&p.peer),
-		grpc.OnFinish(func(error) { p.finishes.Add(1) }))
+		grpc.OnFinish(func(err error) {
+			if p.finished.Store(true); err == nil {
+				p.succeeded.Store(true)
+			}
+		}))
 	return p
 }}
 
 func (p *probe) reset() {
 	p.header, p.trailer, p.peer.Addr = nil, nil, unreached
-	p.before = p.finishes.Load()
+	p.finished.Store(false)
+	p.succeeded.Store(false)
 }
 
 func (p *probe) failure(err error) failure {
-	return failure{
-		err: err, status: statusOf(err), trailer: p.trailer, committed: p.header != nil,
-		unsent: p.finishes.Load() != p.before && p.peer.Addr == unreached,
+	f := failure{err: err, status: statusOf(err), heard: p.finished.Load()}
+	if f.heard {
+		f.trailer, f.committed = p.trailer, p.header != nil
+		f.unsent, f.underway = p.peer.Addr == unreached, p.succeeded.Load()
 	}
+	return f
 }

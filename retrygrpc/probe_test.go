@@ -1,6 +1,7 @@
 package retrygrpc_test
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"sync/atomic"
@@ -99,6 +100,27 @@ func TestWriteWhoseReplyIsLostIsNotRepeated(t *testing.T) {
 				assert.Equal(t, 1, s.calls())
 			})
 		})
+	}
+}
+
+func TestAStatusThatIsNotFromGRPCIsNoRefusal(t *testing.T) {
+	draining := status.Error(codes.Unavailable, "the connection is draining")
+	for name, tt := range map[string]struct {
+		h         handler
+		intercept grpc.UnaryClientInterceptor
+	}{
+		"the options are dropped, and the handler passes on a refusal": {failing(always, draining),
+			func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, next grpc.UnaryInvoker, _ ...grpc.CallOption) error {
+				return next(ctx, method, req, reply, cc)
+			}},
+		"an interceptor rejects the reply to a success": {reply,
+			func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+				return cmp.Or(next(ctx, method, req, reply, cc, opts...), status.Error(codes.InvalidArgument, "bad reply"))
+			}},
+	} {
+		s := serve(t, tt.h)
+		assert.ErrorIs(t, invoke(t.Context(), s.dial(quick(), grpc.WithChainUnaryInterceptor(tt.intercept)), add), retry.ErrOutcomeUnknown, name)
+		assert.Equal(t, 1, s.calls(), name)
 	}
 }
 

@@ -2,7 +2,6 @@ package retrygrpc
 
 import (
 	"context"
-	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -25,6 +24,7 @@ import (
 // So the loop has a goroutine of its own.
 type serverStream struct {
 	policy    *retry.Policy
+	redialer  *redialer
 	streamer  grpc.Streamer
 	desc      *grpc.StreamDesc
 	cc        *grpc.ClientConn
@@ -148,11 +148,7 @@ func (s *serverStream) loop() {
 
 	switch {
 	case err != nil:
-		effect := adapter.None
-		if errors.Is(err, retry.ErrOutcomeUnknown) {
-			effect = adapter.Perhaps
-		}
-		s.latest.write.End(effect)
+		s.latest.write.End(adapter.None) // the loop has told of its attempts
 		s.err = withStatus(err)
 	case s.last.err == io.EOF:
 		s.latest.write.End(adapter.Applied)
@@ -172,7 +168,7 @@ func (s *serverStream) attempt(ctx context.Context, a adapter.Attempt) adapter.O
 		ctx, *s.timer = a.Start(ctx)
 	}
 	s.send(ctx)
-	if s.await(); s.last.turnedAway() {
+	if s.await(); s.last.turnedAway() || s.last.unsent && s.redialer.redial(ctx, s.cc, a) {
 		s.send(ctx)
 		s.await()
 	}
@@ -180,17 +176,19 @@ func (s *serverStream) attempt(ctx context.Context, a adapter.Attempt) adapter.O
 		s.stopTimer()
 	}
 	if f := &s.last; f.unsent || f.err != nil && f.err != io.EOF {
-		return f.outcome(a.Safety)
+		o := f.outcome(a.Safety)
+		s.latest.doubted = s.latest.doubted || o.Effect != adapter.None
+		return o
 	}
 	return adapter.Outcome{Effect: adapter.None} // the stream has announced the write, and will say what came of it
 }
 
 // send sends the request on a new stream, if it can open one.
-func (s *serverStream) send(ctx context.Context) (opened bool) {
+func (s *serverStream) send(ctx context.Context) {
 	cs, err := s.streamer(ctx, s.desc, s.cc, s.latest.call.Target, s.opts...)
 	if err != nil {
 		s.last = failure{err: err, status: statusOf(err), unsent: true}
-		return false
+		return
 	}
 	if _, none := s.request.(noRequest); !none {
 		err = cs.SendMsg(s.request)
@@ -205,7 +203,6 @@ func (s *serverStream) send(ctx context.Context) (opened bool) {
 	if s.latest.ClientStream = cs; first {
 		s.unsent.Done()
 	}
-	return true
 }
 
 // await waits for the headers of the stream that has been sent, or for its end.
@@ -214,14 +211,21 @@ func (s *serverStream) await() {
 		return
 	}
 	cs := s.latest.ClientStream
-	if header, err := cs.Header(); header != nil && err == nil {
+	var ended bool
+	ifImplemented(func() {
+		// gRPC gives no headers only for a stream that has ended. A stub may give none
+		// and have messages all the same, which are the caller's.
+		header, err := cs.Header()
+		ended = err != nil || header == nil && (len(cs.Trailer()) > 0 || cs.Context().Err() != nil)
+	})
+	if !ended {
 		return
 	}
 	err := cs.RecvMsg(new(emptypb.Empty))
 	if err == nil {
-		err = status.Error(codes.Internal, "retrygrpc: an interceptor further down gave a message on a stream that has no headers")
+		err = status.Error(codes.Internal, "retrygrpc: an interceptor further down gave a message on a stream that has ended")
 	}
-	s.last = failure{err: err, status: statusOf(err), trailer: cs.Trailer()}
+	s.last = failureOf(cs, err)
 }
 
 // stopTimer lifts the attempt timeout, or makes it the attempt's error if it has

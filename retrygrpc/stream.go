@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -37,7 +38,7 @@ func (c *client) newStream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.
 	if desc.ServerStreams && !desc.ClientStreams {
 		s := &serverStream{
 			latest: stream{ctx: ctx, call: call}, policy: c.policy(cc),
-			streamer: streamer, desc: desc, cc: cc,
+			redialer: &c.redialer, streamer: streamer, desc: desc, cc: cc,
 		}
 		s.unsent.Add(1)
 		s.unsettled.Add(1)
@@ -51,6 +52,7 @@ func (c *client) newStream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.
 		return nil, &statusError{err, status.New(codes.Unavailable, err.Error())}
 	}
 	if s.ClientStream, err = streamer(ctx, desc, cc, method, opts...); err != nil {
+		c.redialer.redial(ctx, cc, adapter.Attempt{Number: 1}) // for a loop around it
 		return nil, s.fail(failure{err: err, unsent: true})
 	}
 	// Nothing here could make up for the resend that noReplay costs, so gRPC's
@@ -78,6 +80,7 @@ type stream struct {
 	call     adapter.Call
 	write    adapter.Write
 	oneReply bool
+	doubted  bool // an earlier attempt may have taken effect
 
 	sent     atomic.Int64
 	received atomic.Bool
@@ -109,13 +112,34 @@ func (s *stream) RecvMsg(m any) error {
 	case err == nil:
 		s.received.Store(true)
 	default:
-		header, _ := s.Header()
-		return s.fail(failure{
-			err: err, trailer: s.Trailer(), committed: header != nil,
-			underway: s.sent.Load() > 1 || s.received.Load(),
-		})
+		f := failureOf(s.ClientStream, err)
+		f.underway = s.sent.Load() > 1 || s.received.Load() || s.doubted
+		return s.fail(f)
 	}
 	return err
+}
+
+// failureOf describes a stream that has ended in err.
+func failureOf(cs grpc.ClientStream, err error) failure {
+	f := failure{err: err, status: statusOf(err)}
+	ifImplemented(func() {
+		header, _ := cs.Header()
+		f.committed, f.trailer, f.heard = header != nil, cs.Trailer(), true
+	})
+	return f
+}
+
+// ifImplemented calls methods of a stream that the caller has not called. A test's
+// stub often embeds a nil stream, and has only those that its test needs.
+func ifImplemented(call func()) {
+	defer func() {
+		if p := recover(); p != nil {
+			if _, isRuntime := p.(runtime.Error); !isRuntime {
+				panic(p)
+			}
+		}
+	}()
+	call()
 }
 
 // fail ends the stream, and returns the error for the caller.

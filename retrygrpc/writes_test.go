@@ -122,7 +122,7 @@ func TestSizeLimits(t *testing.T) {
 				err := write(t.Context(), s.dial(quick()), tt.call...)
 				assert.Equal(t, codes.ResourceExhausted, status.Code(err))
 				assert.Equal(t, tt.applied, s.calls() == 1)
-				assert.Equal(t, tt.applied, errors.Is(err, retry.ErrOutcomeUnknown))
+				assert.ErrorIs(t, err, retry.ErrOutcomeUnknown, "only its text tells them apart")
 			})
 		})
 	}
