@@ -29,10 +29,11 @@ const (
 //     whatever killed it has had as long to kill the others. Each is closed by the
 //     request that it is handed to.
 type host struct {
-	policy *retry.Policy
-	http1  atomic.Bool   // it has answered, and last did so in HTTP/1
-	news   atomic.Uint64 // counts responses and retirements
-	deaths atomic.Int32  // of connections, since the last response
+	policy   *retry.Policy
+	http1    atomic.Bool   // it has answered, and last did so in HTTP/1
+	untraced atomic.Bool   // and the base then told httptrace of no connection
+	news     atomic.Uint64 // counts responses and retirements
+	deaths   atomic.Int32  // of connections, since the last response
 
 	retiring    atomic.Bool
 	staleBefore atomic.Pointer[time.Time]

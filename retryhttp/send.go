@@ -75,7 +75,7 @@ func (x *exchange) deliver(ctx context.Context, a adapter.Attempt, d *delivery, 
 			extendOnProgress(req, timer)
 		}
 		resp, err := x.roundTrip(req)
-		switch d.sighting = w.end(err); {
+		switch d.sighting = w.end(resp, err); {
 		case d.shunned && d.unsent && ctx.Err() == nil:
 		case retires && err == nil && resp.StatusCode == http.StatusMisdirectedRequest && !d.resent && x.stop() == nil:
 			discard(ctx, resp)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/known"
 )
 
@@ -24,11 +25,12 @@ var errResendStopped = fmt.Errorf("retryhttp: the server dropped the request or 
 // And each connection that is handed out counts, even if the base wanted it for a
 // request of its own.
 type watch struct {
-	trace  httptrace.ClientTrace
-	host   *host
-	cancel context.CancelCauseFunc
-	reads  bool
-	keyed  bool // it has a key header, with which HTTP/1 resends any request
+	trace    httptrace.ClientTrace
+	host     *host
+	cancel   context.CancelCauseFunc
+	reads    bool
+	keyed    bool // it has a key header, with which HTTP/1 resends any request
+	bodiless bool
 
 	mu       sync.Mutex
 	addr     string // for which a connection was first sought
@@ -63,11 +65,16 @@ func (p *plan) newWatch(req *http.Request, cancel context.CancelCauseFunc) (*wat
 	if w.reads {
 		return w, req
 	}
-	// Where HTTP/2 cannot replay a body, its error says why it wanted to, which
-	// nothing else does. HTTP/1 replays one to good purpose.
-	if w.keyed, _ = findKey(req.Header); !p.host.speaksHTTP1() {
+	// net/http resends no request whose body it cannot replay, and HTTP/2 then says
+	// why it wanted to, which nothing else does. Without a key, HTTP/1 resends only
+	// what it never wrote.
+	if w.keyed, _ = findKey(req.Header); w.keyed || !p.host.speaksHTTP1() {
 		req.GetBody = nil
 	}
+	if !hasBody(req) && p.call.Safety == adapter.Unsafe && p.host.untraced.Load() && !p.host.speaksHTTP1() {
+		req.Body = io.NopCloser(http.NoBody) // a last resort, since it loses "content-length: 0"
+	}
+	w.bodiless = !hasBody(req)
 	return w, req
 }
 
@@ -141,17 +148,22 @@ func (w *watch) gotResponse() {
 type sighting struct {
 	send        // the last
 	unsent bool // there is proof that no server has processed it
-	resent bool // a send before the last got no response
+	resent bool // a send before the last got no response, or may have
 }
 
-// end returns what became of the request, for which the base has returned err.
-func (w *watch) end(err error) sighting {
+// end returns what became of the request, for which the base has returned resp or err.
+func (w *watch) end(resp *http.Response, err error) sighting {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.over = true
 	s := sighting{send: w.last}
 	if err == nil {
-		s.resent = w.sends-w.answered > 1 || w.sends > w.answered && !w.last.pending
+		untraced := w.sends == 0
+		if w.host.untraced.Store(untraced); untraced {
+			s.resent = w.bodiless && (w.keyed || resp.ProtoMajor == 2)
+		} else {
+			s.resent = w.sends-w.answered > 1 || w.sends > w.answered && !w.last.pending
+		}
 		return s
 	}
 	// The error alone is never proof: it tells only of the last send.

@@ -128,6 +128,18 @@ func TestHTTP2Resends(t *testing.T) {
 	})
 }
 
+func TestBaseThatHidesResendsFromTheTrace(t *testing.T) {
+	for _, body := range []string{"order", ""} {
+		s := frameServer(t, answerOK, reset(codeProtocolError), answerOK)
+		client := &http.Client{Transport: retryhttp.NewTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			return s.base.RoundTrip(req.WithContext(t.Context()))
+		}), quick())}
+		require.NoError(t, call(client, get(t, s.URL)))
+		assert.ErrorIs(t, call(client, request(t.Context(), "POST", s.URL, body)), retry.ErrOutcomeUnknown)
+		assert.EqualValues(t, 2, s.calls.Load())
+	}
+}
+
 // net/http hands out such a connection with no call of GetConn.
 func TestAWriteOnAConnectionThatAnotherRequestDialled(t *testing.T) {
 	s := frameServer(t, reset(codeInternalError), answerOK)
