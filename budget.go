@@ -28,6 +28,7 @@ import (
 // concurrent use.
 type Budget struct {
 	state   *budget.Budget
+	hosts   hosts
 	skipped atomic.Int64 // in a twin, the waits that its sandbox has skipped
 }
 
@@ -87,12 +88,17 @@ type BudgetState struct {
 	Outage  bool    // whether calls have been held for longer than BudgetMaxWait, with no recovery
 }
 
-// State returns the present state of b, or the zero state if b is nil.
-func (b *Budget) State() BudgetState {
-	if b == nil || b.state == nil {
-		return BudgetState{}
+// State returns the present state of b, or the zero state if b is nil. Behind a
+// transport or an interceptor it covers all [Budget.Hosts]: the emptiest bucket, all
+// calls that are held, and an outage at any.
+func (b *Budget) State() (all BudgetState) {
+	for _, s := range b.Hosts() {
+		if all.Size == 0 || s.Tokens < all.Tokens {
+			all.Tokens, all.Size = s.Tokens, s.Size
+		}
+		all.Waiting, all.Outage = all.Waiting+s.Waiting, all.Outage || s.Outage
 	}
-	return BudgetState(b.state.State(b.now()))
+	return all
 }
 
 // fresh returns a full budget with the settings of b.

@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/budget"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/line"
 	"github.com/retry/retry/internal/record"
 	"github.com/retry/retry/internal/sandbox"
 	"github.com/retry/retry/internal/writes"
@@ -50,7 +52,10 @@ func (c *call) setUp() {
 		c.waiter.sandboxed, c.waiter.twin = true, c.gate.budget
 	}
 	c.waiter.begin(c.ctx, c.p)
-	c.reporter = reporter{ctx: c.ctx, p: c.p, budget: c.gate.budget}
+	c.reporter = reporter{ctx: c.ctx, p: c.p, budget: c.gate.budget, host: c.spec.Host}
+	if c.p.ownBudget {
+		c.p.budget.hosts.call(c.spec.Host)
+	}
 }
 
 // begin sets the call up, and announces its write to the calls around it.
@@ -119,7 +124,7 @@ func (c *call) succeed() {
 	if ever := c.p.wrote; c.outcome.Effect == adapter.Applied && ever != nil && !ever.Load() {
 		ever.Store(true)
 	}
-	c.gate.succeeded(&c.waiter)
+	c.reporter.change(c.gate.succeeded(&c.waiter), c.attempts, &c.last, &c.waiter)
 	c.reporter.success(c.attempts, &c.waiter)
 }
 
@@ -141,14 +146,16 @@ func (c *call) classify() (final bool) {
 		c.attempts += max(1, v.attempts, below)
 	}
 
+	var news budget.Change
 	switch {
 	case known.IsAnswer(v.class):
-		c.gate.answered(&c.waiter, v)
+		news = c.gate.answered(&c.waiter, v)
 	case ended == context.Canceled:
 		c.gate.cancelled()
 	default:
-		c.gate.failed(&c.waiter, v, c.timedOut)
+		news = c.gate.failed(&c.waiter, v, c.timedOut)
 	}
+	c.reporter.change(news, c.attempts, v, &c.waiter)
 	if v.Progress {
 		c.gate.leave()
 		c.forgiven, c.waiter.schedule = c.attempts, c.p.plan.Begin()
@@ -168,6 +175,8 @@ func (c *call) decide() error {
 		return ErrMaxAttempts
 	case c.outcome.Stop != nil:
 		return c.outcome.Stop
+	case drainOf(c.ctx).begun():
+		return ErrDraining
 	case c.last.wait > c.p.maxServerWait:
 		return ErrWaitTooLong
 	case c.last.refused && c.p.maxAttempts != unlimited, c.gate.ticket.TurnedAway():
@@ -180,7 +189,13 @@ func (c *call) attemptsLeft() int { return c.p.attemptLimit() - (c.attempts - c.
 
 // wait backs off, and then waits until the budget lets the retry go.
 func (c *call) wait() error {
-	if reason := c.waiter.backOff(&c.last, &c.gate.rival, c.gate.ticket.InSilence()); reason != nil {
+	w := &c.waiter
+	d, by, reason := w.plan(&c.last, &c.gate.rival, c.gate.ticket.InSilence())
+	if reason != nil {
+		return reason
+	}
+	c.reporter.wait(c.attempts, &c.last, d, by, w)
+	if reason := w.sleep(line.Wait{For: d}, by); reason != nil {
 		return reason
 	}
 	return c.gate.awaitBudget(&c.waiter, &c.last, c.attemptsLeft())

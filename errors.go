@@ -33,6 +33,8 @@ var (
 	// ErrShed means that [WithAdaptiveRate] or [WithLimiter] had no turn for an
 	// attempt in time, so it was not sent.
 	ErrShed = errors.New("shed by this client's own rate limit")
+	// ErrDraining means that the function from [Drainable] has been called.
+	ErrDraining = errors.New("retries have been ended for a shutdown")
 	// ErrOutcomeUnknown means that the call made a write, or may have, before it
 	// failed. It matches alongside any other reason, and never for a read. Unless
 	// the write is safe to repeat, it stops every enclosing call. An operation may

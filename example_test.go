@@ -171,6 +171,7 @@ func ExampleWithObserver() {
 
 	_ = retry.Do(context.Background(), func(context.Context) error { return errors.New("down") }, policy)
 	// Output:
+	// wait after attempt 1
 	// retry after attempt 1
 	// give up after attempt 2
 }

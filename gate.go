@@ -74,7 +74,8 @@ func (g *gate) awaitLimiter(w *waiter) error {
 	if g.p.limiter == nil {
 		return nil
 	}
-	ctx := w.ctx
+	ctx, release := drainOf(w.ctx).bound(w.ctx, HeldByPacer)
+	defer release()
 	if left, reason := w.timeLeft(); reason == ErrMaxElapsed {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, left)
@@ -84,6 +85,9 @@ func (g *gate) awaitLimiter(w *waiter) error {
 	err := g.p.limiter.Wait(ctx)
 	if reason := w.ctx.Err(); reason != nil || err == nil {
 		return reason
+	}
+	if drainOf(w.ctx).begun() {
+		return ErrDraining
 	}
 	g.cause = err
 	return ErrShed
@@ -113,15 +117,15 @@ func (g *gate) start(w *waiter, n int) {
 
 func (g *gate) paced(w *waiter) bool { return g.p.pacer != nil && !w.sandboxed && g.began != 0 }
 
-func (g *gate) succeeded(w *waiter) {
-	g.answered(w, nil)
+func (g *gate) succeeded(w *waiter) budget.Change {
 	if g.p.contention.Contested() {
 		g.rival.Win(g.p.contention, w.now())
 	}
+	return g.answered(w, nil)
 }
 
 // answered enters an answer in the books. v is nil for a success.
-func (g *gate) answered(w *waiter, v *verdict) {
+func (g *gate) answered(w *waiter, v *verdict) (news budget.Change) {
 	byResolver := v != nil && v.unresolved
 	if ever := g.p.answered; !byResolver && ever != nil && !ever.Load() {
 		ever.Store(true)
@@ -129,14 +133,15 @@ func (g *gate) answered(w *waiter, v *verdict) {
 	switch b := g.budget; {
 	case b == nil:
 	case v != nil && v.class == ClassConflict:
-		b.state.Failed(b.now(), &g.ticket, budget.Conflict)
+		news = b.state.Failed(b.now(), &g.ticket, budget.Conflict)
 	default:
-		b.state.Answered(b.now(), &g.ticket)
+		news = b.state.Answered(b.now(), &g.ticket)
 	}
 	g.p.breaker.Report(&g.permit, nil)
 	if g.paced(w) {
 		g.p.pacer.Answered(g.began, w.now())
 	}
+	return news
 }
 
 // cancelled enters an attempt that its caller gave up on, which says nothing of
@@ -144,14 +149,15 @@ func (g *gate) answered(w *waiter, v *verdict) {
 func (g *gate) cancelled() { g.p.breaker.HandOn(&g.permit) }
 
 // failed enters any other attempt in the books.
-func (g *gate) failed(w *waiter, v *verdict, timedOut bool) {
+func (g *gate) failed(w *waiter, v *verdict, timedOut bool) (news budget.Change) {
 	if b := g.budget; b != nil {
-		b.state.Failed(b.now(), &g.ticket, v.failure())
+		news = b.state.Failed(b.now(), &g.ticket, v.failure())
 	}
 	g.p.breaker.Report(&g.permit, v.err)
 	if g.paced(w) {
 		g.p.pacer.Failed(g.began, w.now(), v.class == ClassThrottled, timedOut || known.IsTimeout(v.err))
 	}
+	return news
 }
 
 // awaitBudget waits until the budget lets a retry go after v.

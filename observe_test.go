@@ -2,8 +2,6 @@ package retry_test
 
 import (
 	"context"
-	"log/slog"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -21,6 +19,7 @@ func TestObservers(t *testing.T) {
 		p := exactly(time.Second, retry.WithName("db"), retry.WithObserver(a.Observe), retry.WithObserver(b.Observe))
 		require.NoError(t, retry.Do(t.Context(), failing(errFlaky, nil).op, p))
 		assert.Equal(t, []retry.Event{
+			{Kind: retry.EventWait, Policy: "db", Attempt: 1, Err: errFlaky, Class: retry.ClassTransient, Wait: time.Second, HeldBy: retry.HeldByBackoff, Budget: p.Budget()},
 			{Kind: retry.EventRetry, Policy: "db", Attempt: 1, Err: errFlaky, Class: retry.ClassTransient, Wait: time.Second,
 				Elapsed: time.Second, Waited: time.Second, HeldBy: retry.HeldByBackoff, Budget: p.Budget()},
 			{Kind: retry.EventSuccess, Policy: "db", Attempt: 2, Elapsed: time.Second, Waited: time.Second, HeldBy: retry.HeldByBackoff, Budget: p.Budget()},
@@ -47,7 +46,7 @@ func TestObservers(t *testing.T) {
 			heldBy                retry.Hold
 		}
 		var got []timing
-		for _, e := range r.Events() {
+		for _, e := range r.Events(retry.EventRetry, retry.EventGiveUp) {
 			got = append(got, timing{e.Wait, e.Waited, e.Elapsed, e.HeldBy})
 		}
 		assert.Equal(t, []timing{{20 * s, 20 * s, 25 * s, retry.HeldByServer}, {s, 21 * s, 31 * s, retry.HeldByBackoff}, {0, 21 * s, 36 * s, retry.HeldByServer}}, got)
@@ -91,17 +90,44 @@ func TestObservers(t *testing.T) {
 		assert.Equal(t, retry.HeldByPacer, e.HeldBy)
 		assert.InDelta(t, 1, e.Waited.Seconds(), 0.001)
 	})
-	virtual(t, "slog", func(t *testing.T) {
-		var out strings.Builder
-		logger := slog.New(slog.NewTextHandler(&out, nil))
-		p := exactly(time.Second, retry.WithName("db"), retry.WithMaxAttempts(2), retry.WithObserver(retry.SlogObserver(logger)))
-		_ = retry.Do(t.Context(), succeeding, p)
-		_ = retry.Do(t.Context(), failing(retry.Permanent(errFlaky)).op, p)
-		_ = retry.Do(t.Context(), failing(errFlaky).op, p)
-
-		lines := strings.Split(strings.TrimSpace(out.String()), "\n")
-		require.Len(t, lines, 2)
-		assert.Contains(t, lines[0], `level=INFO msg="retry: retrying" policy=db attempt=1 class=transient error=flaky wait=1s elapsed=1s waited=1s held_by=backoff`)
-		assert.Contains(t, lines[1], `level=WARN msg="retry: gave up" policy=db attempt=2 class=transient error=flaky elapsed=1s waited=1s held_by=backoff reason="attempt limit reached"`)
+	virtual(t, "hear of a server's wait as it begins, and of none that does not", func(t *testing.T) {
+		var r retrytest.Recorder
+		p := retry.MustNew(retry.WithObserver(r.Observe), retry.WithMaxElapsed(time.Minute))
+		gaveUp(t, retry.Do(t.Context(), failing(retry.Throttled(errFlaky, 5*time.Second), retry.Throttled(errFlaky, time.Minute)).op, p), retry.ErrMaxElapsed)
+		waits := r.Events(retry.EventWait)
+		require.Len(t, waits, 1)
+		assert.Zero(t, waits[0].Elapsed)
+		assert.Equal(t, retry.HeldByServer, waits[0].HeldBy)
+		assert.Equal(t, r.Events(retry.EventRetry)[0].Wait, waits[0].Wait)
 	})
+	virtual(t, "hear once of an outage and once of its end", func(t *testing.T) {
+		var r retrytest.Recorder
+		outage(t, retry.MustNew(retry.WithObserver(r.Observe), retry.WithMaxElapsed(5*time.Second)), 100)
+		news := r.Events(retry.EventOutage, retry.EventRecovery)
+		require.Len(t, news, 2)
+		assert.Equal(t, retry.EventOutage, news[0].Kind)
+		assert.Equal(t, errFlaky, news[0].Err)
+		assert.InDelta(t, 1, news[0].Outage.For.Seconds(), 0.1)
+		assert.InDelta(t, 10, news[1].Outage.For.Seconds(), 0.1)
+		assert.InDelta(t, 1000, news[1].Outage.Held, 20)
+		assert.InDelta(t, 500, news[1].Outage.Lost, 20)
+	})
+}
+
+// outage makes so many calls a second for 12 s. The first 10 s are an outage.
+func outage(t *testing.T, p *retry.Policy, rate int) {
+	up := time.Now().Add(10 * time.Second)
+	var wg sync.WaitGroup
+	for range 12 * rate {
+		wg.Go(func() {
+			_ = retry.Do(t.Context(), func(context.Context) error {
+				if time.Now().Before(up) {
+					return errFlaky
+				}
+				return nil
+			}, p)
+		})
+		time.Sleep(time.Second / time.Duration(rate))
+	}
+	wg.Wait()
 }

@@ -29,11 +29,23 @@ func TestReconnect(t *testing.T) {
 		}, p)
 		assert.Equal(t, 3, gaveUp(t, err, retry.ErrMaxAttempts).Attempts)
 		var waits []time.Duration
-		for _, e := range r.Events() {
+		events := r.Events(retry.EventRetry, retry.EventSuccess, retry.EventGiveUp)
+		for _, e := range events {
 			waits = append(waits, e.Wait/time.Millisecond)
 		}
 		assert.Equal(t, []time.Duration{100, 200, 0, 100, 200, 0}, waits)
-		assert.Equal(t, retry.EventSuccess, r.Events()[2].Kind)
+		assert.Equal(t, retry.EventSuccess, events[2].Kind)
+	})
+	virtual(t, "connections that end at once get waits that grow", func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		s := failing(errFlaky)
+		gaveUp(t, retry.Reconnect(ctx, func(ctx context.Context, connected func()) error {
+			connected()
+			return s.op(ctx)
+		}, retry.MustNew(retry.WithJitter(retry.NoJitter))), retry.ErrDeadline)
+		assert.Len(t, s.calls, 12)
+		assert.IsNonDecreasing(t, s.waits())
 	})
 	virtual(t, "connected is an answer at once, from any goroutine", func(t *testing.T) {
 		p, runs := retry.MustNew(), 0

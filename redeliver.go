@@ -22,7 +22,7 @@ const maxForgiven = 100
 // and an elapsed cap is compared with the sum of the scheduled waits.
 //
 // What is no fault of the message never dead-letters it, however many attempts
-// it has had: [context.Canceled], as at shutdown, a server's wait that is too
+// it has had: [context.Canceled] or [ErrDraining], as at shutdown, a server's wait that is too
 // long, [Progress], or [ErrBreakerOpen] or [ErrShed] before any attempt. A call
 // that failed and was then held back, as by [ErrBudgetExhausted], may have met
 // an outage or a bad message, so it gets 100 deliveries beyond p's limits.
@@ -44,7 +44,7 @@ func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLet
 	a := account{plain: true, safety: p.override.Apply(adapter.Idempotent), override: p.override}
 	a.weigh(&v, &adapter.Outcome{})
 	gated := known.Is(err, ErrBreakerOpen) || known.Is(err, ErrShed)
-	blameless := cancelled || v.Progress || v.wait > p.maxServerWait || known.Is(err, ErrWaitTooLong) || gated && v.attempts == 0
+	blameless := cancelled || known.Is(err, ErrDraining) || v.Progress || v.wait > p.maxServerWait || known.Is(err, ErrWaitTooLong) || gated && v.attempts == 0
 	counted := attempt
 	if gated || v.refused || known.Is(err, ErrBudgetExhausted) {
 		counted, more = attempt-maxForgiven, more || attempt <= maxForgiven

@@ -63,36 +63,39 @@ func (w *waiter) timeLeft() (left time.Duration, reason error) {
 	return left, reason
 }
 
-// backOff sleeps for the schedule's next wait after v, or the server's if that is
+// plan returns the schedule's next wait after v, or the server's if that is
 // longer. spaced says that the budget will space the retry in any case.
-func (w *waiter) backOff(v *verdict, rival *contend.Rival, spaced bool) error {
+func (w *waiter) plan(v *verdict, rival *contend.Rival, spaced bool) (d time.Duration, by Hold, reason error) {
 	plan := &w.p.plan
-	var took, slept, d time.Duration
+	var took, slept time.Duration
 	if v.class == ClassConflict && plan.IsDefault() {
 		took = rival.Lose(w.p.contention, w.now())
 	}
 	if took > 0 {
 		// Let the other losers of this round be counted before drawing.
 		slept = min(took, contend.MaxWindow, plan.Backoff.Max) / 2
-		if reason := w.pause(slept, HeldByBackoff); reason != nil {
-			return reason
+		if reason = w.leavesTime(slept); reason == nil {
+			reason = w.sleep(line.Wait{For: slept}, HeldByBackoff)
+		}
+		if reason != nil {
+			return 0, 0, reason
 		}
 		d = slept + schedule.Between(0, min(rival.Window(w.p.contention, took), plan.Backoff.Max-slept))
 	} else {
 		var ok bool
 		if d, ok = w.schedule.Next(plan, v.blindlyThrottled()); !ok {
-			return cmp.Or(w.schedule.Context().Err(), ErrMaxAttempts)
+			return 0, 0, cmp.Or(w.schedule.Context().Err(), ErrMaxAttempts)
 		}
 	}
 	// A call with attempts to spare need not sleep through the dependency's return.
 	if spaced && d > budget.MaxQuiet && plan.IsDefault() && plan.Backoff.Max == schedule.Default.Max && w.p.attemptLimit() == unlimited {
 		d = schedule.Between(budget.MaxQuiet/2, budget.MaxQuiet)
 	}
-	d = w.fit(d - slept)
+	d, by = w.fit(d-slept), HeldByBackoff
 	if asked := plan.Jitter.Above(v.wait) - slept; asked > d {
-		return w.pause(asked, HeldByServer)
+		d, by = asked, HeldByServer
 	}
-	return w.pause(d, HeldByBackoff)
+	return d, by, w.leavesTime(d)
 }
 
 // fit shortens a jittered wait that would pass the elapsed cap, so that a call
@@ -107,15 +110,16 @@ func (w *waiter) fit(d time.Duration) time.Duration {
 	return d
 }
 
-// pause is sleep for a wait that is not begun unless it leaves time for an attempt.
-func (w *waiter) pause(d time.Duration, by Hold) error {
-	if left, reason := w.timeLeft(); d >= left && reason != nil {
+// leavesTime returns why a wait of d would leave no time for an attempt, or nil.
+func (w *waiter) leavesTime(d time.Duration) error {
+	if left, reason := w.timeLeft(); d >= left {
 		return reason
 	}
-	return w.sleep(line.Wait{For: d}, by)
+	return nil
 }
 
-// sleep waits until the time has passed, a line wakes the call, or the caller gives up.
+// sleep waits until the time has passed, a line wakes the call, or the caller gives
+// up or drains.
 func (w *waiter) sleep(wait line.Wait, by Hold) error {
 	d := wait.For
 	if d <= 0 {
@@ -131,12 +135,15 @@ func (w *waiter) sleep(wait line.Wait, by Hold) error {
 	// A new timer, since resetting one that was stopped makes the runtime sort all others again.
 	timer := time.NewTimer(d)
 	defer timer.Stop()
+	ctx, release := drainOf(w.ctx).bound(w.ctx, by)
+	defer release()
 	bound := w.schedule.Context()
 	select {
 	case <-timer.C:
 		return w.ctx.Err()
 	case <-wait.Wake:
-	case <-w.ctx.Done():
+	case <-ctx.Done():
+		return cmp.Or(w.ctx.Err(), ErrDraining)
 	case <-bound.Done():
 	}
 	return cmp.Or(w.ctx.Err(), bound.Err())

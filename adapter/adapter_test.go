@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -95,4 +97,17 @@ func TestTally(t *testing.T) {
 	assert.Equal(t, adapter.Report{Attempts: 4}, tally.Report())
 	_ = retry.Do(ctx, retrytest.FailAlways(io.EOF).Op, retry.MustNew(retry.WithAtMostOnce()))
 	assert.Equal(t, adapter.Report{Attempts: 4, Unknown: true}, tally.Report())
+}
+
+func TestHostsThatAreForgottenAreNotListed(t *testing.T) {
+	p := retry.MustNew()
+	hosts := adapter.NewHosts(p)
+	for i := range 20_000 {
+		hosts.Get(fmt.Sprint("host-", i))
+	}
+	runtime.GC()
+	listed := maps.Collect(p.Budget().Hosts())
+	assert.Contains(t, listed, "host-19999")
+	assert.LessOrEqual(t, len(listed), 1+2048)
+	runtime.KeepAlive(hosts)
 }

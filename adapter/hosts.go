@@ -14,9 +14,9 @@ const hostsPerGeneration = 1024
 // whatever else the adapter keeps for a host. It is safe for concurrent use.
 //
 // The first host gets the value that the table was made with, so a client of one
-// host draws on the budget of the user's own policy. Each further host gets a
-// fork, which is forgotten after 1,024 to 2,048 others have been used.
-type Hosts[T interface{ Fork() T }] struct {
+// host draws on the budget of the user's own policy. Each further host gets its
+// ForHost, which is forgotten after 1,024 to 2,048 others have been used.
+type Hosts[T interface{ ForHost(name string) T }] struct {
 	base          T
 	first, latest atomic.Pointer[host[T]] // found without the lock
 
@@ -33,7 +33,7 @@ type host[T any] struct {
 
 // NewHosts returns a table for base. A nil policy has no budget, so pass a user's
 // policy through its method With.
-func NewHosts[T interface{ Fork() T }](base T) *Hosts[T] { return &Hosts[T]{base: base} }
+func NewHosts[T interface{ ForHost(name string) T }](base T) *Hosts[T] { return &Hosts[T]{base: base} }
 
 // Get returns the value for a host.
 func (t *Hosts[T]) Get(name string) T {
@@ -59,7 +59,8 @@ func (t *Hosts[T]) find(name string) *host[T] {
 	h := t.young[name]
 	if h == nil {
 		if h = t.old[name]; h == nil {
-			h = &host[T]{strings.Clone(name), t.base.Fork()}
+			name = strings.Clone(name)
+			h = &host[T]{name, t.base.ForHost(name)}
 		}
 		if t.young == nil || len(t.young) == hostsPerGeneration {
 			t.young, t.old = make(map[string]*host[T]), t.young

@@ -12,7 +12,9 @@ type Call struct {
 	// Verb and Target name the call where an error says that it was not safe to
 	// repeat, as "POST" and "example.com" do. They must be safe to log.
 	Verb, Target string
-	Safety       Safety
+	// Host names the dependency in events and in retry.Budget.Hosts, if a client has several.
+	Host   string
+	Safety Safety
 	// Leaf says that an attempt runs no operation of the user's. It then gets no
 	// context of its own to hear from calls within it, which saves an allocation.
 	Leaf bool

@@ -37,27 +37,30 @@ func newClient(p *retry.Policy, opts []Option) *client {
 	return c
 }
 
-func (c *client) policy(cc *grpc.ClientConn) *retry.Policy {
-	if cc == nil { // as in a unit test of a chain of interceptors
-		return c.targets.Get("")
+// describe returns what the loop needs to know about a call, and the policy for it.
+func (c *client) describe(cc *grpc.ClientConn, method string, opts []grpc.CallOption) (adapter.Call, *retry.Policy) {
+	call := *c.methods.describe(method, opts)
+	if cc != nil { // it is nil in a unit test of a chain of interceptors
+		call.Host = cc.Target()
 	}
-	return c.targets.Get(cc.Target())
+	return call, c.targets.Get(call.Host)
 }
 
 // UnaryClientInterceptor retries unary calls under p, or under the defaults of
 // [retry.New] if p is nil. It panics on an invalid option.
 //
 // The first target that it serves draws on the budget of p, and each further
-// one on that of a [retry.Policy.Fork]. Interceptors after it in the chain run
+// one on its own, which [retry.Budget.Hosts] lists. Interceptors after it in the chain run
 // once for each attempt. A [grpc.OnFinish] callback runs once for the call.
 func UnaryClientInterceptor(p *retry.Policy, opts ...Option) grpc.UnaryClientInterceptor {
 	return newClient(p, opts).invoke
 }
 
 func (c *client) invoke(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	call, probe := c.methods.describe(method, opts), probes.Get().(*probe)
+	call, policy := c.describe(cc, method, opts)
+	probe := probes.Get().(*probe)
 	opts, callbacks := probe.opts.after(opts)
-	err := retry.Run(ctx, *call, func(ctx context.Context, a adapter.Attempt) adapter.Outcome {
+	err := retry.Run(ctx, call, func(ctx context.Context, a adapter.Attempt) adapter.Outcome {
 		ctx = numbered(ctx, a)
 		for resent := false; ; resent = true {
 			probe.reset()
@@ -70,7 +73,7 @@ func (c *client) invoke(ctx context.Context, method string, req, reply any, cc *
 				return f.outcome(a.Safety)
 			}
 		}
-	}, c.policy(cc))
+	}, policy)
 
 	if err == nil {
 		probes.Put(probe) // after a failure, an abandoned attempt may still write to it

@@ -26,12 +26,12 @@ func TestThreeAttemptsTwoWaits(t *testing.T) {
 		var waited time.Duration
 		s, start := serveInMemory(t, failing(always, errUnavailable)), time.Now()
 		err := k.call(t.Context(), s.dial(retry.MustNew(retry.WithObserver(func(_ context.Context, e retry.Event) {
-			events, waited = append(events, e.Kind), waited+e.Wait
+			events, waited = append(events, e.Kind), e.Waited
 		}))), k.read)
 
 		assert.EqualError(t, err, "retry: gave up after 3 attempts (attempt limit reached): rpc error: code = Unavailable desc = down")
 		assert.Equal(t, 3, s.calls())
-		assert.Equal(t, []retry.EventKind{retry.EventRetry, retry.EventRetry, retry.EventGiveUp}, events)
+		assert.Equal(t, []retry.EventKind{retry.EventWait, retry.EventRetry, retry.EventWait, retry.EventRetry, retry.EventGiveUp}, events)
 		assert.Equal(t, waited, time.Since(start))
 	})
 }

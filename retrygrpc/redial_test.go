@@ -37,7 +37,7 @@ func TestAMinutesPatienceOutlastsTheBackoffOfGRPC(t *testing.T) {
 					}
 					wg.Wait()
 					assert.Equal(t, calls, s.calls())
-					assert.Less(t, float64(dials.Load()), 0.8*down.Seconds())
+					assert.Less(t, float64(dials.Load()), down.Seconds(), "three or four for each reset")
 				})
 			})
 		}

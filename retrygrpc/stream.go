@@ -34,10 +34,10 @@ func StreamClientInterceptor(p *retry.Policy, opts ...Option) grpc.StreamClientI
 }
 
 func (c *client) newStream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, streamer grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	call := *c.methods.describe(method, opts)
+	call, policy := c.describe(cc, method, opts)
 	if desc.ServerStreams && !desc.ClientStreams {
 		s := &serverStream{
-			latest: stream{ctx: ctx, call: call}, policy: c.policy(cc),
+			latest: stream{ctx: ctx, call: call}, policy: policy,
 			redialer: &c.redialer, streamer: streamer, desc: desc, cc: cc,
 		}
 		s.unsent.Add(1)

@@ -269,7 +269,7 @@ func TestObserversHearOfEachResume(t *testing.T) {
 		for _, e := range events.all() {
 			kinds = append(kinds, e.Kind.String())
 		}
-		require.Equal(t, []string{"success", "retry", "success", "retry", "give up"}, kinds)
+		require.Equal(t, []string{"success", "wait", "retry", "success", "wait", "retry", "give up"}, kinds)
 		assert.ErrorContains(t, events.all()[1].Err, "broke at byte 10")
 	})
 }

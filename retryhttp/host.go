@@ -42,8 +42,8 @@ type host struct {
 	retiredAt time.Time
 }
 
-// Fork serves adapter.Hosts.
-func (h *host) Fork() *host { return &host{policy: h.policy.Fork()} }
+// ForHost serves adapter.Hosts.
+func (h *host) ForHost(name string) *host { return &host{policy: h.policy.ForHost(name)} }
 
 func (h *host) speaksHTTP1() bool { return h.http1.Load() }
 

@@ -17,7 +17,7 @@ const headerKey = "Idempotency-Key"
 func callOf(req *http.Request) adapter.Call {
 	c := adapter.Call{Verb: cmp.Or(req.Method, http.MethodGet), Safety: safetyOf(req), Leaf: true, Outlives: true}
 	if req.URL != nil {
-		c.Target = req.URL.Host
+		c.Target, c.Host = req.URL.Host, req.URL.Host
 	}
 	return c
 }

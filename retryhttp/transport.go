@@ -36,8 +36,8 @@ type transport struct {
 // defaults of [retry.New]. If an option is invalid, every request fails with an
 // error that names it.
 //
-// The first host draws on the budget of p. Each further one gets its own
-// [retry.Policy.Fork], and so its own budget unless p has [retry.WithBudget].
+// The first host draws on the budget of p. Each further one gets a budget of its
+// own, unless p has [retry.WithBudget]. [retry.Budget.Hosts] lists them.
 //
 // The attempt timeout of p is for an attempt that is stuck. It covers the wait for
 // the response's headers, and starts again whenever more of the request's body has

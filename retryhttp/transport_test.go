@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -39,7 +42,7 @@ func TestLastResponseIsTheCallers(t *testing.T) {
 		for _, e := range events.all() {
 			kinds = append(kinds, e.Kind)
 		}
-		assert.Equal(t, []retry.EventKind{retry.EventRetry, retry.EventRetry, retry.EventGiveUp}, kinds)
+		assert.Equal(t, []retry.EventKind{retry.EventWait, retry.EventRetry, retry.EventWait, retry.EventRetry, retry.EventGiveUp}, kinds)
 	})
 }
 
@@ -375,4 +378,31 @@ func TestBadInput(t *testing.T) {
 	assert.ErrorContains(t, retryhttp.CheckResponse(nil), "response is nil")
 	assert.ErrorAs(t, retryhttp.CheckResponse(&http.Response{StatusCode: http.StatusServiceUnavailable}), new(*retryhttp.StatusError))
 	assert.PanicsWithValue(t, "retryhttp: Handler(nil): must not be nil", func() { retryhttp.Handler(nil) })
+}
+
+func TestEveryHostsStateIsVisible(t *testing.T) {
+	virtual(t, "", func(t *testing.T, serve func(...http.HandlerFunc) *server) {
+		var events journal[retry.Event]
+		p := retry.MustNew(retry.WithMaxElapsed(time.Minute), observed(&events))
+		client := serve(ok, unavailable).client(p)
+		fetch(t, client, get(t, "http://first.test"))
+		ctx, drain := retry.Drainable(t.Context())
+		var wg sync.WaitGroup
+		for range 100 {
+			wg.Go(func() {
+				assert.ErrorIs(t, call(client, request(ctx, "GET", "http://second.test", "")), retry.ErrDraining)
+			})
+		}
+		time.Sleep(10 * time.Second)
+
+		all, hosts := p.Budget().State(), maps.Collect(p.Budget().Hosts())
+		assert.InDelta(t, 100, all.Waiting, 2, "but for any that is backing off after a probe")
+		assert.True(t, all.Outage)
+		assert.Equal(t, map[string]retry.BudgetState{"first.test": {Tokens: 10, Size: 10}, "second.test": all}, hosts)
+		i := slices.IndexFunc(events.all(), func(e retry.Event) bool { return e.Kind == retry.EventOutage })
+		require.GreaterOrEqual(t, i, 0)
+		assert.Equal(t, "second.test", events.all()[i].Host)
+		drain()
+		wg.Wait()
+	})
 }

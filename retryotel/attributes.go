@@ -20,6 +20,10 @@ const (
 	elapsedKey = attribute.Key("retry.call.duration")
 	waitedKey  = attribute.Key("retry.call.wait.duration")
 	heldByKey  = attribute.Key("retry.held_by")
+	hostKey    = attribute.Key("retry.host")
+	outageKey  = attribute.Key("retry.outage.duration")
+	heldKey    = attribute.Key("retry.outage.held")
+	lostKey    = attribute.Key("retry.outage.lost")
 	reasonKey  = attribute.Key("retry.reason")
 )
 
@@ -39,6 +43,7 @@ var reasons = [...]struct {
 	{retry.ErrOutcomeUnknown, "outcome_unknown"},
 	{retry.ErrBreakerOpen, "breaker_open"},
 	{retry.ErrShed, "shed"},
+	{retry.ErrDraining, "draining"},
 	{context.Canceled, "context_canceled"},
 	{context.DeadlineExceeded, "context_deadline_exceeded"},
 	{nil, other},

@@ -49,15 +49,14 @@ type reading struct {
 func (bs *budgets) read() (r reading, ok bool) {
 	r.level = 1
 	for ref := range bs.set.Range {
-		state := ref.(weak.Pointer[retry.Budget]).Value().State()
-		if state.Size == 0 {
-			continue // collected
-		}
-		ok = true
-		r.level = min(r.level, state.Tokens/state.Size)
-		r.waiting += int64(state.Waiting)
-		if state.Outage {
-			r.outages++
+		for _, state := range ref.(weak.Pointer[retry.Budget]).Value().Hosts() {
+			ok = true
+			r.level = min(r.level, state.Tokens/state.Size)
+			r.waiting += int64(state.Waiting)
+			if state.Outage {
+				r.outages++
+			}
+			break // the budgets of its other hosts are in the set themselves
 		}
 	}
 	return r, ok

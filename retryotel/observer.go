@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
@@ -18,6 +19,8 @@ const scopeName = "github.com/retry/retry/retryotel"
 // waitBounds span the waits of the default policy, from a conflict's to the
 // longest that a server may ask for.
 var waitBounds = []float64{0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60}
+
+var outageBounds = []float64{2, 5, 10, 30, 60, 300, 1800}
 
 // An Option is a setting for [NewObserver].
 type Option func(*config) error
@@ -87,14 +90,14 @@ func unregister(r metric.Registration) {
 }
 
 type observer struct {
-	policies                 *policies
-	calls, attempts, giveUps metric.Int64Counter
-	waits, elapsed, waited   metric.Float64Histogram
-	errorText                bool
+	policies                            *policies
+	calls, attempts, giveUps, outages   metric.Int64Counter
+	waits, elapsed, waited, outageTimes metric.Float64Histogram
+	errorText                           bool
 }
 
 func (o *observer) instrument(meter metric.Meter) error {
-	var errs [6]error
+	var errs [8]error
 	o.calls, errs[0] = meter.Int64Counter("retry.calls", metric.WithUnit("{call}"),
 		metric.WithDescription("Calls that have ended."))
 	o.attempts, errs[1] = meter.Int64Counter("retry.attempts", metric.WithUnit("{attempt}"),
@@ -107,6 +110,10 @@ func (o *observer) instrument(meter metric.Meter) error {
 		metric.WithDescription("How long a call took, with all its attempts and waits."), metric.WithExplicitBucketBoundaries(waitBounds...))
 	o.waited, errs[5] = meter.Float64Histogram("retry.call.wait.duration", metric.WithUnit("s"),
 		metric.WithDescription("How long a call that had to wait waited in all."), metric.WithExplicitBucketBoundaries(waitBounds...))
+	o.outages, errs[6] = meter.Int64Counter("retry.outages", metric.WithUnit("{outage}"),
+		metric.WithDescription("Times that a dependency has stopped answering."))
+	o.outageTimes, errs[7] = meter.Float64Histogram("retry.outage.duration", metric.WithUnit("s"),
+		metric.WithDescription("How long a dependency that is back was not answering."), metric.WithExplicitBucketBoundaries(outageBounds...))
 	return refused(errors.Join(errs[:]...))
 }
 
@@ -121,11 +128,27 @@ func refused(err error) error {
 func (o *observer) observe(ctx context.Context, e retry.Event) {
 	p := o.policies.named(e.Policy)
 	p.budgets.notice(e)
-	switch {
-	case e.Kind == retry.EventRetry:
+	switch e.Kind {
+	case retry.EventWait:
+		if e.Wait >= time.Second { // a shorter one is soon told by its retry
+			o.addSpanEvent(ctx, "retry.wait", e)
+		}
+	case retry.EventRetry:
 		o.waits.Record(ctx, e.Wait.Seconds(), p.waitsAfter(e.Class)...)
 		o.addSpanEvent(ctx, "retry", e)
-		return
+	case retry.EventOutage:
+		o.outages.Add(ctx, 1, p.all...)
+		o.addSpanEvent(ctx, "retry.outage", e)
+	case retry.EventRecovery:
+		o.outageTimes.Record(ctx, e.Outage.For.Seconds(), p.timed...)
+		o.addSpanEvent(ctx, "retry.recovery", e)
+	case retry.EventSuccess, retry.EventGiveUp:
+		o.ended(ctx, p, e)
+	}
+}
+
+func (o *observer) ended(ctx context.Context, p *policy, e retry.Event) {
+	switch {
 	case e.Kind == retry.EventSuccess:
 		o.calls.Add(ctx, 1, p.succeeded...)
 	case e.Reason == nil:

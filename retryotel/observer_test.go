@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/metric/noop"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/retryotel"
 )
 
@@ -159,4 +160,27 @@ func (fussyMeter) Float64Histogram(name string, _ ...metric.Float64HistogramOpti
 func TestRefusedInstrument(t *testing.T) {
 	_, err := retryotel.NewObserver(retryotel.WithMeterProvider(fussyProvider{}))
 	assert.ErrorContains(t, err, "retryotel: creating instruments: no room for retry.wait.duration")
+}
+
+func TestOutageIsCountedOnceWithNoSeriesForItsHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		p := r.policy("shop", retry.WithMaxAttempts(1))
+		for _, host := range []string{"a.test", "b.test"} {
+			p := p.ForHost(host)
+			for i := range 101 {
+				_ = retry.Run(t.Context(), adapter.Call{Host: host, Safety: adapter.ReadOnly}, func(context.Context, adapter.Attempt) (o adapter.Outcome) {
+					if i < 100 {
+						o.Err = errDown
+					}
+					return o
+				}, p)
+				time.Sleep(100 * time.Millisecond)
+			}
+		}
+		metrics := r.collect()
+		assert.Equal(t, series{"retry.policy.name=shop": 2}, metrics["retry.outages"])
+		assert.Equal(t, series{"retry.policy.name=shop": 20}, metrics["retry.outage.duration sum"])
+		assert.Equal(t, series{"retry.policy.name=shop": 202}, metrics["retry.attempts"])
+	})
 }

@@ -20,6 +20,12 @@ func (o *observer) addSpanEvent(ctx context.Context, name string, e retry.Event)
 	}
 	attrs := append(make([]attribute.KeyValue, 0, 10),
 		policyAttribute(e.Policy), attemptKey.Int(e.Attempt), elapsedKey.Float64(e.Elapsed.Seconds()))
+	if e.Host != "" {
+		attrs = append(attrs, text(hostKey, e.Host))
+	}
+	if o := e.Outage; o.For > 0 {
+		attrs = append(attrs, outageKey.Float64(o.For.Seconds()), heldKey.Int(o.Held), lostKey.Int(o.Lost))
+	}
 	if e.Err != nil {
 		attrs = append(attrs, classKey.String(e.Class.String()), text(semconv.ErrorTypeKey, errorType(e.Err)))
 		if o.errorText {
@@ -29,7 +35,7 @@ func (o *observer) addSpanEvent(ctx context.Context, name string, e retry.Event)
 	if e.HeldBy != 0 {
 		attrs = append(attrs, waitedKey.Float64(e.Waited.Seconds()), heldByKey.String(e.HeldBy.String()))
 	}
-	if e.Kind == retry.EventRetry || e.Wait > 0 {
+	if e.Kind == retry.EventRetry || e.Kind == retry.EventWait || e.Wait > 0 {
 		attrs = append(attrs, waitKey.Float64(e.Wait.Seconds()))
 	}
 	if e.Reason != nil {

@@ -37,7 +37,7 @@ func TestSkippedWaitsCount(t *testing.T) {
 		start, op := time.Now(), retrytest.FailAlways(retry.Throttled(errDown, 0))
 		require.ErrorIs(t, retry.Do(retrytest.Context(t), op.Op, p), retry.ErrMaxElapsed)
 		assert.Equal(t, 1000, op.Calls())
-		assert.Len(t, r.Events(), 1000)
+		assert.Len(t, r.Events(retry.EventRetry, retry.EventGiveUp), 1000)
 		assert.Len(t, r.Events(retry.EventGiveUp), 1)
 		assert.Equal(t, time.Hour, r.Events(retry.EventRetry)[0].Wait)
 

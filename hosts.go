@@ -1,0 +1,66 @@
+package retry
+
+import (
+	"iter"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"weak"
+)
+
+// ForHost is [Policy.Fork] for a further host of the same client, as adapters need
+// it. For as long as the result is in use, its budget counts in the [Budget.State] of
+// p's, and [Budget.Hosts] lists it.
+func (p *Policy) ForHost(name string) *Policy {
+	q := p.Fork()
+	if p = p.orDefault(); p.ownBudget {
+		q.budget.hosts.name.Store(&name)
+		p.budget.hosts.add(q.budget)
+	}
+	return q
+}
+
+// hosts is what a budget knows of the hosts behind an adapter.
+type hosts struct {
+	name   atomic.Pointer[string] // of its own
+	others sync.Map               // of weak.Pointer[Budget], so that an adapter can forget a host
+}
+
+// call notes the host of a call, if it is the first.
+func (h *hosts) call(name string) {
+	if name != "" && h.name.Load() == nil {
+		own := strings.Clone(name) // it is cut from a URL, which it would keep alive
+		h.name.CompareAndSwap(nil, &own)
+	}
+}
+
+func (h *hosts) add(b *Budget) {
+	ref := weak.Make(b)
+	h.others.Store(ref, nil)
+	runtime.AddCleanup(b, func(ref weak.Pointer[Budget]) { h.others.Delete(ref) }, ref)
+}
+
+// Hosts yields the state of each host that a transport or an interceptor has called
+// under the policy of b. The first is the host that draws on b itself, whose name is
+// empty if there is none, or if b came from [NewBudget] and so serves all. The others
+// come in no order.
+func (b *Budget) Hosts() iter.Seq2[string, BudgetState] {
+	return func(yield func(string, BudgetState) bool) {
+		if b == nil || b.state == nil || !yield(b.own()) {
+			return
+		}
+		for ref := range b.hosts.others.Range {
+			if other := ref.(weak.Pointer[Budget]).Value(); other != nil && !yield(other.own()) {
+				return
+			}
+		}
+	}
+}
+
+func (b *Budget) own() (host string, s BudgetState) {
+	if name := b.hosts.name.Load(); name != nil {
+		host = *name
+	}
+	return host, BudgetState(b.state.State(b.now()))
+}
