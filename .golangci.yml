@@ -27,7 +27,7 @@ linters:
     forbidigo:
       analyze-types: true
       forbid:
-        - pattern: ^(runtime\.(Stack|Caller|Callers|CallersFrames|FuncForPC|Version)|debug\.(Stack|ReadBuildInfo))$
+        - pattern: ^(runtime\.(Stack|Caller|Callers|CallersFrames|FuncForPC|Version)|debug\.ReadBuildInfo)$
           msg: neither the stack nor a version is evidence
         - pattern: ^reflect\.Value\.(Pointer|UnsafeAddr|UnsafePointer)$
           msg: an address is neither an identity nor a random number

@@ -47,7 +47,7 @@ var nopClosers = [...]reflect.Type{reflect.TypeOf(io.NopCloser(nil)), reflect.Ty
 func rewinder(body io.ReadCloser) func() error {
 	var r any = body
 	if v := reflect.ValueOf(body); v.Type() == nopClosers[0] || v.Type() == nopClosers[1] {
-		r = v.Field(0).Interface()
+		r = v.Field(0).Interface() //nolint:forbidigo // the embedded Reader, which is exported
 	}
 	seeker, ok := r.(io.Seeker)
 	if !ok {
