@@ -40,8 +40,8 @@ func memoOf[T sql.DB | sql.Conn](db *T) *memo {
 // embedded returns x, or its exported field of that name, as sqlx and GORM have them.
 func embedded[T any](x any, name string) (T, bool) {
 	if v := reflect.Indirect(reflect.ValueOf(x)); v.Kind() == reflect.Struct {
-		if f, ok := v.Type().FieldByName(name); ok && len(f.Index) == 1 {
-			x = v.Field(f.Index[0]).Interface()
+		if f, ok := v.Type().FieldByName(name); ok && len(f.Index) == 1 { //nolint:forbidigo // exported
+			x = v.Field(f.Index[0]).Interface() //nolint:forbidigo // exported
 		}
 	}
 	t, ok := x.(T)

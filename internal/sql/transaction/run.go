@@ -290,8 +290,8 @@ func IsReadOnly(opts any) bool {
 	if v.Kind() != reflect.Struct {
 		return false
 	}
-	if custom := v.FieldByName("BeginQuery"); custom.IsValid() && !custom.IsZero() { // it replaces the other fields
+	if custom := v.FieldByName("BeginQuery"); custom.IsValid() && !custom.IsZero() { //nolint:forbidigo // exported; it replaces the other fields
 		return strings.Contains(strings.ToLower(custom.String()), "read only")
 	}
-	return v.FieldByName("AccessMode").String() == "read only"
+	return v.FieldByName("AccessMode").String() == "read only" //nolint:forbidigo // exported
 }
