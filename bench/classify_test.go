@@ -34,9 +34,16 @@ type (
 		shaped
 		status *status.Status
 	}
+	withCause struct {
+		shaped
+		cause error
+	}
+	batch []error
 )
 
 func (shaped) Error() string                         { return "failed" }
+func (batch) Error() string                          { return "some failed" }
+func (e *withCause) Unwrap() error                   { return e.cause }
 func (withStatusMethod) StatusCode() int             { return http.StatusNotFound }
 func (withSQLState) SQLState() string                { return "40001" }
 func (e *withGRPCStatus) GRPCStatus() *status.Status { return e.status }
@@ -49,22 +56,13 @@ func BenchmarkClassify(b *testing.B) {
 		}
 		return &withResponse{Response: &http.Response{StatusCode: code, Header: h}}
 	}
-	wrapped := func(err error, depth int) error {
-		for range depth {
-			err = fmt.Errorf("%w", err)
-		}
-		return err
-	}
-	joined := make([]error, 1000)
-	for i := range joined {
-		joined[i] = errFlaky
-	}
 	for _, input := range []struct {
 		name string
 		err  error
 	}{
 		{"plain", errFlaky},
 		{"sentinel", io.EOF},
+		{"wrapped", fmt.Errorf("load: %w", io.EOF)},
 		{"marker", retry.Transient(errFlaky)},
 		{"unknown-type", shaped{}},
 		{"refused-dial", &net.OpError{Op: "dial", Err: os.NewSyscallError("connect", syscall.ECONNREFUSED)}},
@@ -76,11 +74,6 @@ func BenchmarkClassify(b *testing.B) {
 		{"SQLSTATE", withSQLState{}},
 		{"gRPC", status.Error(codes.Unavailable, "down")},
 		{"gRPC-method", &withGRPCStatus{status: status.New(codes.Unavailable, "down")}},
-		{"wrapped-1", wrapped(errFlaky, 1)},
-		{"wrapped-10", wrapped(errFlaky, 10)},
-		{"wrapped-100", wrapped(errFlaky, 100)},
-		{"wrapped-1000", wrapped(errFlaky, 1000)},
-		{"joined-1000", errors.Join(joined...)},
 	} {
 		b.Run(input.name, func(b *testing.B) {
 			b.ReportAllocs()
@@ -88,5 +81,23 @@ func BenchmarkClassify(b *testing.B) {
 				retry.Classify(input.err)
 			}
 		})
+	}
+}
+
+// BenchmarkClassifyBySize shows that the time for each error in a tree does not grow with the tree.
+func BenchmarkClassifyBySize(b *testing.B) {
+	for _, size := range []int{10, 100, 1000} {
+		chain, members := io.EOF, make([]error, size)
+		for i := range members {
+			chain, members[i] = &withCause{cause: chain}, withSQLState{}
+		}
+		for name, err := range map[string]error{"wrapped": chain, "joined": errors.Join(members...), "batch": batch(members)} {
+			b.Run(fmt.Sprint(name, "-", size), func(b *testing.B) {
+				for b.Loop() {
+					retry.Classify(err)
+				}
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*size), "ns/error")
+			})
+		}
 	}
 }

@@ -5,6 +5,7 @@ package integration
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/integration/internal/server"
+	"github.com/retry/retry/internal/known"
 )
 
 func query(s session, q string) func(context.Context) error {
@@ -47,6 +50,78 @@ func TestClassifyStatements(t *testing.T) {
 			assertClass(t, retry.ClassPermanent, text, query(db.session, q))
 		}
 	})
+}
+
+func assertSign(t *testing.T, want known.Sign, s session, statement string) {
+	t.Helper()
+	err := s.exec(t.Context(), statement)
+	assert.Equal(t, want, known.RecognizeSQL(err).Sign, "%s: %v", statement, err)
+}
+
+// assertRefusals runs the everyday mistakes, each of which must be a definite failure.
+func assertRefusals(t *testing.T, s session, more ...string) {
+	s.must(t, "CREATE TABLE strict_rows (id integer PRIMARY KEY, n integer NOT NULL CHECK (n >= 0))", "INSERT INTO strict_rows VALUES (1, 0)")
+	for _, statement := range append(more,
+		"SELEC 1", "DELETE FROM absent", "UPDATE strict_rows SET absent = 1", "CREATE TABLE strict_rows (id integer)",
+		"INSERT INTO strict_rows VALUES (1, 0)", "INSERT INTO strict_rows VALUES (2, NULL)", "INSERT INTO strict_rows VALUES (2, -1)",
+		"INSERT INTO strict_rows (id) VALUES (2)", "INSERT INTO strict_rows VALUES (2)", "INSERT INTO strict_rows VALUES ('two', 0)",
+		"INSERT INTO strict_rows VALUES ('2x', 0)", "UPDATE strict_rows SET n = 1 WHERE max(n) = 0", "UPDATE strict_rows SET n = absent(n)",
+	) {
+		assertSign(t, known.Rejected, s, statement)
+	}
+}
+
+const raiseInMySQL = "SIGNAL SQLSTATE 'U0001'"
+
+func TestClassifyRefusals(t *testing.T) {
+	each(t, postgresDrivers, func(t *testing.T, db *database) {
+		assertRefusals(t, db.session, "DO $$ BEGIN RAISE SQLSTATE 'U0001'; END $$")
+	})
+	each(t, mysqlDrivers, func(t *testing.T, db *database) { assertRefusals(t, db.session, raiseInMySQL) })
+	each(t, sqliteDrivers, func(t *testing.T, db *database) { assertRefusals(t, db.session) })
+}
+
+const lock1 = "SELECT 1 FROM accounts WHERE id = 1 FOR UPDATE"
+
+func TestClassifyLocks(t *testing.T) {
+	each(t, serverDrivers, func(t *testing.T, db *database) {
+		db.rival(t, credit1)
+		if db.server == mariadb {
+			assertSign(t, known.LockTimeout, db.session, lock1+" NOWAIT")
+			return
+		}
+		assertSign(t, known.NoWait, db.session, lock1+" NOWAIT")
+		db.must(t, "SET lock_timeout = 1")
+		assertSign(t, known.LockTimeout, db.session, lock1)
+	})
+}
+
+// MySQL has numbers that MariaDB lacks, or uses for something else.
+func TestClassifyMySQL(t *testing.T) {
+	dsn := "root@tcp(" + own(t, server.MySQL).Addr + ")/"
+	myDriver.open(t, dsn, 1).must(t, "CREATE SCHEMA shop", "CREATE TABLE shop.accounts (id integer PRIMARY KEY)", "INSERT INTO shop.accounts VALUES (1)")
+	db, rival := myDriver.open(t, dsn+"shop", 1), myDriver.open(t, dsn+"shop", 1)
+	assertRefusals(t, db.session, raiseInMySQL)
+
+	require.NoError(t, rival.byHand(func(tx session) error {
+		tx.must(t, lock1)
+		assertSign(t, known.NoWait, db.session, lock1+" NOWAIT")
+		return nil
+	})(t.Context()))
+
+	rival.must(t, "SET GLOBAL super_read_only = ON")
+	assertSign(t, known.ReadOnly, db.session, "DELETE FROM accounts")
+
+	idle, err := openDB(t, myDriver.name, dsn+"?wait_timeout=1", 1).Conn(t.Context())
+	require.NoError(t, err)
+	defer idle.Close()
+	var id int
+	require.NoError(t, idle.QueryRowContext(t.Context(), "SELECT connection_id()").Scan(&id))
+	eventually(t, "the idle session is closed", func() bool {
+		return rival.mustNumber(t, fmt.Sprint("SELECT count(*) FROM information_schema.processlist WHERE id = ", id)) == 0
+	})
+	_, err = idle.ExecContext(t.Context(), "DO 1")
+	assert.Equal(t, retry.ClassTransient, known.RecognizeSQL(err).Class, "%v", err)
 }
 
 func TestClassifyConflicts(t *testing.T) {

@@ -3,11 +3,13 @@ package known_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry/internal/known"
 )
@@ -93,4 +95,52 @@ func TestResponse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // whose clock starts at midnight
 		assert.Equal(t, 7*time.Second, read(429, nil, "Retry-After: Sat, 01 Jan 2000 00:00:07 GMT").Wait)
 	})
+}
+
+func TestARefusalAfterARedirectIsNoProof(t *testing.T) {
+	for redirect, refused := range map[int]bool{http.StatusSeeOther: false, http.StatusFound: false, http.StatusTemporaryRedirect: true} {
+		mux := http.NewServeMux()
+		mux.Handle("/orders", http.RedirectHandler("/absent", redirect))
+		s := httptest.NewServer(mux)
+		defer s.Close()
+		resp, err := s.Client().Post(s.URL+"/orders", "", nil)
+		require.NoError(t, err)
+		resp.Body.Close()
+		f := known.Recognize(&responseError{Response: resp})
+		assert.Equal(t, known.Permanent, f.Class)
+		assert.Equal(t, refused, f.NoEffect, redirect)
+	}
+}
+
+// ElasticsearchError has the name and the fields of the client's, which is too large to build for a test.
+type ElasticsearchError struct {
+	cause
+	ErrorCause errorCause
+	Status     int
+}
+
+type errorCause struct {
+	Type   string
+	Reason *string
+}
+
+func TestElasticsearch(t *testing.T) {
+	stale, exists := "version conflict, required seqNo [1]", "version conflict, document already exists"
+	for _, tc := range []struct {
+		status   int
+		cause    errorCause
+		class    known.Class
+		noEffect bool
+	}{
+		{404, errorCause{Type: "index_not_found_exception"}, known.Permanent, true},
+		{409, errorCause{"version_conflict_engine_exception", &stale}, known.Conflict, true},
+		{409, errorCause{"version_conflict_engine_exception", &exists}, known.Permanent, true},
+		{503, errorCause{Type: "unavailable_shards_exception"}, known.Transient, false},
+		{409, errorCause{}, known.Conflict, false}, // an update by query, stopped midway
+		{429, errorCause{}, known.Throttled, false},
+	} {
+		f := known.Recognize(&ElasticsearchError{ErrorCause: tc.cause, Status: tc.status})
+		assert.Equal(t, tc.class, f.Class, tc)
+		assert.Equal(t, tc.noEffect, f.NoEffect, tc)
+	}
 }

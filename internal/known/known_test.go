@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,4 +51,13 @@ func TestUnrecognisedErrorAllocatesNothing(t *testing.T) {
 	err := errors.New("flaky")
 	assert.Zero(t, known.Recognize(err))
 	assert.Zero(t, testing.AllocsPerRun(100, func() { known.Recognize(err) }))
+}
+
+func TestCommonWordsDecideNothing(t *testing.T) {
+	drivers := []string{"invalid connection", "conn closed", "tx is closed", "closed pool", "read only connection", "primary key required"}
+	for _, text := range append(drivers, "Forbidden", "Unauthorized", "client closed", "client is disconnected", "this user requires a visa") {
+		err := fmt.Errorf("load: %w", errors.New(text))
+		assert.Zero(t, known.Recognize(err), text)
+		assert.Equal(t, slices.Contains(drivers, text), known.RecognizeSQL(err).Class != known.Unknown, text)
+	}
 }

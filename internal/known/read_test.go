@@ -55,6 +55,7 @@ type (
 	}
 	joinError  struct{ errs []error }
 	sliceError []error // which is not comparable
+	batchError []error // which does not unwrap
 	panicError struct{}
 )
 
@@ -66,6 +67,7 @@ func (e *joinError) Error() string      { return "joined" }
 func (e *joinError) Unwrap() []error    { return e.errs }
 func (e sliceError) Error() string      { return "joined" }
 func (e sliceError) Unwrap() []error    { return e }
+func (e batchError) Error() string      { return "some failed" }
 func (panicError) Error() string        { panic("Error") }
 func (panicError) Unwrap() error        { panic("Unwrap") }
 func (panicError) Is(error) bool        { panic("Is") }
@@ -95,6 +97,10 @@ func TestWhichErrorDecides(t *testing.T) {
 		"no host has an address":                          {errors.Join(unresolved, unresolved), known.Permanent},
 		"a host that answered, over one that refuses":     {errors.Join(refused, &stateError{state: "28P01"}), known.Permanent},
 
+		"a batch, by its members":             {batchError{nil, errOpaque, refused}, known.Transient},
+		"a batch, by one that can never pass": {batchError{serialization, sql.ErrNoRows, serialization}, known.Permanent},
+		"but not by one host of several":      {batchError{unresolved, refused}, known.Transient},
+
 		"an error around a nil pointer": {&statusError{cause{(*stateError)(nil)}, 503}, known.Transient},
 		"an error beside a nil pointer": {errors.Join((*stateError)(nil), serialization), known.Conflict},
 	} {
@@ -117,7 +123,10 @@ func TestOnlyARefusalIsDefinite(t *testing.T) {
 	for _, err := range []error{notFound, unresolved, sql.ErrNoRows, &stateError{state: "23505"}} {
 		assert.True(t, known.Recognize(err).NoEffect, "%#v", err)
 	}
-	for _, err := range []error{&statusError{StatusCode: 507}, errors.Join(notFound, io.EOF), &statusError{cause{io.ErrUnexpectedEOF}, 400}} {
+	for _, err := range []error{
+		&statusError{StatusCode: 507}, errors.Join(notFound, io.EOF), &statusError{cause{io.ErrUnexpectedEOF}, 400},
+		errors.Join(notFound, errOpaque), batchError{notFound}, &statusError{StatusCode: 460},
+	} {
 		f := known.Recognize(err)
 		assert.Equal(t, known.Permanent, f.Class, "%#v", err)
 		assert.False(t, f.NoEffect, "%#v", err)
@@ -148,7 +157,7 @@ func (g *grower) tree(depth int, nodes func(within error) []error) error {
 	}
 	within, beside := g.tree(depth-1, nodes), g.tree(g.IntN(depth), nodes)
 	wrapper, join, op := &cause{within}, &joinError{[]error{within, beside}}, &url.Error{Op: "Get", Err: within}
-	choices := append(nodes(within), wrapper, join, sliceError{beside, within}, &cause{op})
+	choices := append(nodes(within), wrapper, join, sliceError{beside, within}, batchError{within, beside}, &cause{op})
 	if within != nil && beside != nil {
 		choices = append(choices, fmt.Errorf("%w, and %w", &cause{within}, &cause{beside}))
 	}
@@ -191,6 +200,9 @@ func TestNoTreePanicsOrSpins(t *testing.T) {
 		assert.GreaterOrEqual(t, f.Wait, time.Duration(0))
 		assert.Equal(t, !known.Walk(err, false, func(error, bool, bool) bool { return false }), m.Halted, "what was not read is not safe")
 		assert.False(t, m.NoEffect || m.Own && m.Class == known.Unknown)
+		assert.False(t, f.NoEffect && (f.Class == known.Unknown || m.Halted), "proof needs evidence")
+		assert.False(t, m.Proven && !f.NoEffect)
+		assert.False(t, known.Recognize(errors.Join(err, errOpaque)).NoEffect, "every branch must be a refusal")
 		assert.False(t, known.Is(err, known.ErrOutcomeUnknown))
 		assert.Equal(t, f, known.Recognize(&cause{err}), "a wrapper changes nothing")
 	})
@@ -204,4 +216,35 @@ func TestABareCodeIsNeverAStatus(t *testing.T) {
 	}, func(t *testing.T, err error) {
 		assert.Zero(t, known.Recognize(err))
 	})
+}
+
+// A countingError counts the calls of its methods, and of those within it that they cause.
+type countingError struct {
+	calls  *int
+	within []error
+}
+
+func (e *countingError) Unwrap() []error { *e.calls++; return e.within }
+func (e *countingError) Is(error) bool   { *e.calls++; return false }
+func (e *countingError) Timeout() bool   { *e.calls++; return true }
+func (e *countingError) Error() string {
+	*e.calls++
+	for _, err := range e.within {
+		_ = err.Error()
+	}
+	return "failed"
+}
+
+func TestWorkIsLinear(t *testing.T) {
+	for _, width := range []int{1, 2, 5000} { // a chain, a tree and a join
+		var calls int
+		errs := make([]error, 5000)
+		for i := len(errs) - 1; i >= 0; i-- {
+			errs[i] = &countingError{&calls, errs[min(i*width+1, len(errs)):min(i*width+1+width, len(errs))]}
+		}
+		f, m := known.Read(errs[0], nil)
+		require.Equal(t, known.Transient, f.Class)
+		require.False(t, m.Halted)
+		assert.LessOrEqual(t, calls, 4*len(errs), "each method of each error once, at width %d", width)
+	}
 }

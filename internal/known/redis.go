@@ -23,7 +23,7 @@ func redisError(e interface {
 	case "LOADING", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "NOREPLICAS", "BUSY", "UNBLOCKED", "IOERR":
 		return transient
 	case "ERR", "WRONGTYPE", "NOAUTH", "WRONGPASS", "NOPERM", "DENIED", "NOPROTO", "OOM", "MISCONF", "EXECABORT",
-		"NOSCRIPT", "CROSSSLOT", "BUSYKEY", "BUSYGROUP", "NOGROUP":
+		"NOSCRIPT", "CROSSSLOT", "BUSYKEY", "BUSYGROUP", "NOGROUP", "INVALIDOBJ", "NOTBUSY", "UNKILLABLE":
 		if strings.Contains(text, "script:") { // a script keeps what it wrote before it failed
 			return permanent
 		}

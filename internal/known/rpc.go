@@ -157,9 +157,7 @@ func temporalLimit(cause int64) Fact {
 func connectError(err error) Fact {
 	e := reflect.ValueOf(err)
 	s := rpcFailure{code: call(e.MethodByName("Code")).int()}
-	// A server's error holds only its message. For any other cause, such as a reset
-	// stream or a reply that it cannot decode, the client chose the code.
-	if cause := errors.Unwrap(err); cause != nil && (reflect.TypeOf(cause) != plainError || strings.HasPrefix(cause.Error(), "protocol error:")) {
+	if madeByConnect(errors.Unwrap(err)) {
 		return s.fact().atBest(incidental).unproven()
 	}
 	for detail := range call(e.MethodByName("Details")).items() {
@@ -169,4 +167,10 @@ func connectError(err error) Fact {
 		s.wait, s.hinted = response{to[header](call(e.MethodByName("Meta"))), time.Now()}.retryAfter()
 	}
 	return s.fact()
+}
+
+// madeByConnect reports whether the client chose the code for cause, such as a reset
+// stream or a reply that it cannot decode. A server's error holds only its message.
+func madeByConnect(cause error) bool {
+	return cause != nil && (reflect.TypeOf(cause) != plainError || containsAny(cause.Error(), "protocol error:", "unary response has"))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/known/testdata/spanner"
 )
 
 // These have the names, fields and methods of the drivers' types. The modules
@@ -84,6 +85,7 @@ func TestSQLErrors(t *testing.T) {
 		{known.Conflict, known.Rejected}: {
 			&pgError{"40001", "", ""}, mysqlError(3101, "40000", ""), mysqlError(9007, "HY000", "Write conflict"),
 			mssqlReply([2]int32{41301, 17}), mssqlReply([2]int32{1205, 13}, [2]int32{3903, 16}), &OraErr{code: 8177},
+			&spanner.Error{Code: 10},
 		},
 		{known.Conflict, known.Stale}: {&pgError{"0A000", "der gecachte Plan darf den Ergebnistyp nicht ändern", "RevalidateCachedQuery"}},
 		{known.Conflict, known.NoWait}: {
@@ -126,6 +128,12 @@ func TestSQLErrors(t *testing.T) {
 		for _, err := range errs {
 			fact := known.Recognize(fmt.Errorf("save: %w", err))
 			assert.Equal(t, want, meaning{fact.Class, fact.Sign}, "%#v", err)
+			assert.Equal(t, want.sign.IsRejection(), fact.NoEffect, "%#v", err)
 		}
 	}
+}
+
+func TestSpannerLosesACommit(t *testing.T) {
+	_, marks := known.Read(new(spanner.TransactionOutcomeUnknownError), nil)
+	assert.True(t, marks.Halted)
 }
