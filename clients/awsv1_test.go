@@ -3,15 +3,19 @@ package clients
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go/aws"
+	"github.com/aws/aws-sdk-go/aws/awserr"
 	awsclient "github.com/aws/aws-sdk-go/aws/client"
 	"github.com/aws/aws-sdk-go/aws/corehandlers"
 	awscredentials "github.com/aws/aws-sdk-go/aws/credentials"
 	"github.com/aws/aws-sdk-go/aws/defaults"
+	"github.com/aws/aws-sdk-go/aws/request"
 	"github.com/aws/aws-sdk-go/service/sts"
 	"github.com/stretchr/testify/require"
 
@@ -39,6 +43,20 @@ var awsV1 sdk = func(_ testing.TB, url string, hc *http.Client) operation {
 
 func awsBody(code string) string {
 	return "<ErrorResponse><Error><Code>" + code + "</Code></Error></ErrorResponse>"
+}
+
+func TestCompareAWSV1(t *testing.T) {
+	c, retryer := comparison{t: t}, awsclient.DefaultRetryer{NumMaxRetries: 1}
+	for _, code := range append(awsCodes(), "RequestExpired", "ExpiredTokenException") {
+		err := awsV1.fail(t, reply(400, awsBody(code)))
+		r := &request.Request{Error: err, HTTPResponse: &http.Response{StatusCode: http.StatusBadRequest}}
+		c.add(code, retryer.ShouldRetry(r) || r.IsErrorExpired(), err)
+	}
+	c.differs(reasons{"its successor retries them": "BandwidthLimitExceeded InvalidToken LimitExceededException SlowDown"}, nil)
+}
+
+func TestAWSV1Batch(t *testing.T) {
+	assertClass(t, transient, awserr.NewBatchError("BatchedErrors", "no", []error{errors.New("flaky"), io.EOF}))
 }
 
 func TestAWSV1BeforeItSends(t *testing.T) {

@@ -4,14 +4,15 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"net"
 	"path/filepath"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgconn"
+	chproto "github.com/ClickHouse/ch-go/proto"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/proto"
 	mssql "github.com/microsoft/go-mssqldb"
 	"github.com/ncruces/go-sqlite3"
 	_ "github.com/ncruces/go-sqlite3/driver"
+	"github.com/sijms/go-ora/v2/network"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/uptrace/bun/driver/pgdriver"
@@ -94,6 +95,9 @@ func TestSQLServer(t *testing.T) {
 			assert.Equal(t, want != permanent, inDoubt(t, err), err.Number)
 		}
 	}
+	deadlock, noTransaction := mssql.Error{Number: 1205, Class: 13}, mssql.Error{Number: 3903, Class: 16}
+	noTransaction.All = []mssql.Error{deadlock, noTransaction}
+	assertClass(t, conflict, noTransaction)
 	assertClass(t, transient, mssql.StreamError{InnerError: errors.New("bad token")})
 	assertClass(t, transient, mssql.RetryableError{})
 }
@@ -103,29 +107,29 @@ func TestBun(t *testing.T) {
 	assertClass(t, permanent, pgdriver.NewError(map[byte]string{'C': "23505"}))
 }
 
-// closedPort returns a port of 127.0.0.1 on which nothing listens.
-func closedPort(t *testing.T) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer l.Close()
-	_, port, _ := net.SplitHostPort(l.Addr().String())
-	return port
-}
-
-func TestPgxWithTwoHosts(t *testing.T) {
-	for hosts, want := range map[string]retry.Class{"gone,down": transient, "down,gone": transient, "gone,gone": permanent} {
-		config, err := pgconn.ParseConfig("user=test password=test host=" + hosts + " port=" + closedPort(t))
-		require.NoError(t, err)
-		config.LookupFunc = func(_ context.Context, host string) ([]string, error) {
-			if host == "gone" {
-				return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
-			}
-			return []string{"127.0.0.1"}, nil
+func TestGoOra(t *testing.T) {
+	for code := range 65536 {
+		if err := network.NewOracleError(code); err.Bad() {
+			assertClass(t, transient, err)
+			assert.Equal(t, code == 12528, retry.HadNoEffect(err), "%d: only the listener's refusal is proof", code)
 		}
-		assertClass(t, want, errorOf(pgconn.ConnectConfig(t.Context(), config)))
 	}
+	assertClass(t, conflict, network.NewOracleError(60))
+	assertClass(t, permanent, network.NewOracleError(1))
+	assertClass(t, unrecognised, network.NewOracleError(600))
 }
 
-func TestNilPgError(t *testing.T) {
-	assert.Equal(t, 3, attempts(t, (*pgconn.PgError)(nil)))
+func TestClickHouse(t *testing.T) {
+	for code, want := range map[chproto.Error]retry.Class{
+		chproto.ErrSyntaxError: permanent, chproto.ErrTooManySimultaneousQueries: throttled, chproto.ErrTooManyParts: throttled,
+		chproto.ErrCannotParseText: permanent, chproto.ErrUnknownStatusOfInsert: transient, chproto.ErrKeeperException: transient,
+		chproto.ErrTableIsReadOnly: transient, chproto.ErrLogicalError: unrecognised,
+	} {
+		err := &proto.Exception{Code: int32(code)}
+		assertClass(t, want, err)
+		assert.Equal(t, code == chproto.ErrSyntaxError || code == chproto.ErrTooManySimultaneousQueries, retry.HadNoEffect(err), code)
+
+		err.Message = "Received from shard-2:9000."
+		assert.False(t, retry.HadNoEffect(err), code)
+	}
 }

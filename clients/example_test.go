@@ -61,3 +61,39 @@ func Example_do() {
 	fmt.Println(issue.GetTitle(), err)
 	// Output: It is slow <nil>
 }
+
+func Example_stream() {
+	const text, failure = "event: content_block_delta\ndata: {\"delta\": {\"text\": \"ab\"}}\n\n",
+		"event: error\ndata: {\"error\": {\"type\": \"api_error\"}}\n\n"
+	var requests atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		events := text + failure
+		if requests.Add(1) == 1 {
+			events = failure
+		}
+		reply(http.StatusOK, events, "Content-Type: text/event-stream")(w, r)
+	}))
+	defer server.Close()
+	ctx, params := context.Background(), claudeAsk
+	messages := claudeMessages(server.URL, server.Client(), option.WithMaxRetries(0))
+
+	err := retry.Do(ctx, func(ctx context.Context) error {
+		stream, shown := messages.NewStreaming(ctx, params), false
+		defer stream.Close()
+		for stream.Next() {
+			if text := stream.Current().Delta.Text; text != "" {
+				fmt.Print(text)
+				shown = true
+			}
+		}
+		if shown {
+			return retry.Permanent(stream.Err()) // nil if the stream is whole
+		}
+		return stream.Err()
+	}, nil)
+
+	fmt.Println("\nfailed:", err != nil, "requests:", requests.Load())
+	// Output:
+	// ab
+	// failed: true requests: 2
+}

@@ -12,9 +12,11 @@ import (
 	cenkalti4 "github.com/cenkalti/backoff/v4"
 	cenkalti5 "github.com/cenkalti/backoff/v5"
 	cenkalti7 "github.com/cenkalti/backoff/v7"
+	"github.com/hashicorp/go-multierror"
 	sethvargo "github.com/sethvargo/go-retry"
 	"github.com/stretchr/testify/assert"
 
+	"github.com/retry/retry"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -32,6 +34,11 @@ func TestOtherLibrariesMarkers(t *testing.T) {
 
 	_, gaveUp = cenkalti7.Retry(t.Context(), func() (int, error) { return 0, io.EOF }, cenkalti7.WithMaxTries(1))
 	assertClass(t, transient, gaveUp)
+}
+
+func TestMultierrorShowsItsMembers(t *testing.T) {
+	assertClass(t, transient, multierror.Append(errors.New("flaky"), io.EOF))
+	assert.Equal(t, 1, attempts(t, multierror.Append(io.EOF, retry.Permanent(io.EOF))))
 }
 
 func TestAvastGaveUp(t *testing.T) {

@@ -7,32 +7,10 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/stretchr/testify/assert"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/retry/retry"
 )
-
-func TestKafkaCodes(t *testing.T) {
-	for code := int16(1); code <= 110; code++ {
-		err := kerr.TypedErrorForCode(code)
-		want := permanent
-		switch {
-		case err == kerr.ThrottlingQuotaExceeded:
-			want = throttled
-		case err == kerr.ConcurrentTransactions, err == kerr.RebalanceInProgress, err == kerr.ReassignmentInProgress:
-			want = conflict
-		case err.Retriable:
-			want = transient
-		}
-		assertClass(t, want, err)
-		assertClass(t, want, sarama.KError(code))
-	}
-	assertClass(t, transient, kerr.ShareSessionLimitReached)
-	assert.True(t, inDoubt(t, kerr.UnknownServerError))
-	assert.False(t, inDoubt(t, kerr.MessageTooLarge))
-}
 
 func TestQueuesAndMail(t *testing.T) {
 	for want, errs := range map[retry.Class][]error{

@@ -128,12 +128,14 @@ func throughGax(err error) error {
 	return err
 }
 
-var azure = azureWith()
+var azure = azureWith(noAzureRetries)
 
-func azureWith(policies ...policy.Policy) sdk {
+var noAzureRetries = policy.RetryOptions{MaxRetries: -1}
+
+func azureWith(retries policy.RetryOptions, policies ...policy.Policy) sdk {
 	return func(t testing.TB, url string, hc *http.Client) operation {
 		pipeline := runtime.NewPipeline("test", "v1.0.0", runtime.PipelineOptions{PerRetry: policies},
-			&policy.ClientOptions{Transport: hc, Retry: policy.RetryOptions{MaxRetries: -1}})
+			&policy.ClientOptions{Transport: hc, Retry: retries})
 		return func(ctx context.Context) error {
 			req, err := runtime.NewRequest(ctx, http.MethodPost, url)
 			require.NoError(t, err)
@@ -199,6 +201,7 @@ var webClients = []struct {
 	{"connect", connectRPC, connectBody},
 	{"oauth2", oauth, func(int) string { return `{"error": "invalid_client"}` }},
 	{"minio", minIO, func(int) string { return "<Error><Code>Test</Code></Error>" }},
+	{"aws", awsV2, func(int) string { return dynamoBody("Test") }},
 	{"aws v1", awsV1, func(int) string { return awsBody("Test") }},
 }
 

@@ -185,7 +185,7 @@ func TestAzureGetsNoToken(t *testing.T) {
 	s := serve(t, hangUp)
 	call := func(allowHTTP bool) operation {
 		bearer := runtime.NewBearerTokenPolicy(silentCredential{}, nil, &policy.BearerTokenOptions{InsecureAllowCredentialWithHTTP: allowHTTP})
-		return azureWith(bearer)(t, s.URL, s.Client())
+		return azureWith(noAzureRetries, bearer)(t, s.URL, s.Client())
 	}
 	assertClass(t, permanent, call(false)(t.Context()))
 	impatient := retry.MustNew(retry.WithAttemptTimeout(time.Millisecond))
@@ -210,6 +210,11 @@ func TestConnect(t *testing.T) {
 	}
 	assert.Equal(t, time.Second, assertClass(t, throttled, connectRPC.fail(t, sends(hinted))))
 	assertClass(t, conflict, connectRPC.fail(t, sends(connect.NewError(connect.CodeAborted, nil))))
+
+	assert.True(t, retry.HadNoEffect(connectRPC.fail(t, sends(connect.NewError(connect.CodeInvalidArgument, io.EOF)))))
+	undecodable := connectRPC.fail(t, reply(200, "{"))
+	require.Equal(t, connect.CodeInvalidArgument, connect.CodeOf(undecodable))
+	assert.False(t, retry.HadNoEffect(undecodable), "the handler has run")
 
 	resetting := httptest.NewUnstartedServer(http.HandlerFunc(hangUp))
 	resetting.EnableHTTP2 = true
