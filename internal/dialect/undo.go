@@ -97,9 +97,9 @@ func (d Dialect) rollsBack(ctx context.Context, s Session, cause error) bool {
 	switch {
 	case fact.Class != known.Conflict || d != MySQL && d != SQLServer:
 		return false
-	case fact.Sign == known.Rejected: // a deadlock, or a snapshot that is out of date
+	case fact.Sign == known.RolledBack: // a deadlock, or a snapshot that is out of date
 		return true
-	case d == MySQL:
+	case d == MySQL && fact.Sign == known.LockTimeout:
 		setting, _ := s.value(ctx, "SELECT @@innodb_rollback_on_timeout")
 		return setting == "1"
 	}

@@ -37,7 +37,7 @@ func TestRecognize(t *testing.T) {
 	}{
 		{sql.ErrTxDone, known.Permanent, known.Ended},
 		{driver.ErrBadConn, known.Transient, known.Disconnected},
-		{errors.Join(io.EOF, MySQLError{Number: 1213}), known.Conflict, known.Rejected},
+		{errors.Join(io.EOF, MySQLError{Number: 1213}), known.Conflict, known.RolledBack},
 		{noTLS, known.Permanent, known.NoSign},
 		{errors.Join(noTLS, io.EOF), known.Transient, known.Broken},
 	} {

@@ -17,6 +17,7 @@ const (
 	Ended             // the transaction had been committed or rolled back already
 
 	Rejected    // the database refused the statement, or the COMMIT
+	RolledBack  // Rejected, and the server has ended the whole transaction for it
 	ReadOnly    // Rejected, by a server, a session or a transaction that takes no writes
 	Stale       // Rejected, for what the session had cached
 	NoWait      // Rejected, since it asked not to wait for a lock
@@ -31,6 +32,7 @@ func (s Sign) IsRejection() bool { return s >= Rejected }
 var (
 	sqlRejected     = Fact{Class: Permanent, Sign: Rejected, NoEffect: true}
 	sqlConflict     = Fact{Class: Conflict, Sign: Rejected, NoEffect: true}
+	sqlRolledBack   = Fact{Class: Conflict, Sign: RolledBack, NoEffect: true}
 	sqlNoWait       = Fact{Class: Conflict, Sign: NoWait, NoEffect: true}
 	sqlLockTimeout  = Fact{Class: Conflict, Sign: LockTimeout, NoEffect: true}
 	sqlThrottled    = Fact{Class: Throttled, Sign: Rejected, NoEffect: true}

@@ -16,8 +16,10 @@ func mysqlError(err error) Fact {
 		return Fact{}
 	}
 	switch get(err, "Number").int() {
-	case 1213, 1614, 3058, 1020, 3101, 1412, 1615, // deadlocks, a failed certification, changed rows and tables
+	case 1213, 1614, 1020, 3101, // deadlocks, a changed row, a failed certification
 		8002, 8005, 8022, 8028, 9007: // TiDB: write conflicts, a commit that was rolled back, a changed schema
+		return sqlRolledBack
+	case 1412, 1615, 3058: // a changed table, a deadlock over named locks
 		return sqlConflict
 	case 1205:
 		return sqlLockTimeout

@@ -59,8 +59,9 @@ func sqlServerError(last sqlServerMessage) (f Fact) {
 
 func sqlServerNumber(m sqlServerMessage) Fact {
 	switch m.SQLErrorNumber() {
-	case 1205, 3960, 41301, 41302, 41305, 41325, 41839, // a deadlock, failed validation, a commit that depended on others
-		539, 601, 2021, 2816: // the schema or the rows moved under the statement
+	case 1205, 3960, 41301, 41302, 41305, 41325, 41839: // a deadlock, failed validation, a commit that depended on others
+		return sqlRolledBack
+	case 539, 601, 2021, 2816: // the schema or the rows moved under the statement
 		return sqlConflict
 	case 1222:
 		return sqlLockTimeout

@@ -83,9 +83,11 @@ func TestSQLErrors(t *testing.T) {
 			mssqlReply([2]int32{50000, 15}), mssqlReply([2]int32{7399, 16}), mssqlReply([2]int32{547, 16}, [2]int32{50000, 16}),
 		},
 		{known.Conflict, known.Rejected}: {
-			&pgError{"40001", "", ""}, mysqlError(3101, "40000", ""), mysqlError(9007, "HY000", "Write conflict"),
-			mssqlReply([2]int32{41301, 17}), mssqlReply([2]int32{1205, 13}, [2]int32{3903, 16}), &OraErr{code: 8177},
-			&spanner.Error{Code: 10},
+			&pgError{"40001", "", ""}, mysqlError(1412, "HY000", ""), mssqlReply([2]int32{601, 12}), &OraErr{code: 8177}, &spanner.Error{Code: 10},
+		},
+		{known.Conflict, known.RolledBack}: {
+			mysqlError(3101, "40000", ""), mysqlError(9007, "HY000", "Write conflict"),
+			mssqlReply([2]int32{41301, 17}), mssqlReply([2]int32{1205, 13}, [2]int32{3903, 16}),
 		},
 		{known.Conflict, known.Stale}: {&pgError{"0A000", "der gecachte Plan darf den Ergebnistyp nicht ändern", "RevalidateCachedQuery"}},
 		{known.Conflict, known.NoWait}: {
