@@ -34,11 +34,11 @@ func Example_transport() {
 
 	client := anthropic.NewClient(
 		option.WithoutEnvironmentDefaults(), option.WithBaseURL(server.URL), option.WithAPIKey("test"),
-		option.WithHTTPClient(retryhttp.NewClient(nil)),
+		// Its requests are POSTs, but a repeat costs only tokens.
+		option.WithHTTPClient(retryhttp.NewClient(nil, retryhttp.WithIdempotent())),
 		option.WithMaxRetries(0), // the transport does the retrying
 	)
-	// A POST, but a repeat costs only tokens.
-	message, err := client.Messages.New(retryhttp.Idempotent(ctx), params)
+	message, err := client.Messages.New(ctx, params)
 
 	fmt.Println(message.ID, err)
 	// Output: msg_1 <nil>
