@@ -21,8 +21,7 @@ func retrying(s *server) *http.Client {
 	return &http.Client{Transport: retryhttp.NewTransport(s.Client().Transport, retry.MustNew())}
 }
 
-// Each refusal is one after which the server has said, by its status or a header,
-// that the request may be sent again.
+// Each failure is a refusal, or follows a read.
 func TestTransportDoesAsWellAsTheSDK(t *testing.T) {
 	const soon = "retry-after-ms: 1" // or the SDK's own retries would sleep
 	refusal := func(status int, header ...string) http.HandlerFunc {
@@ -31,12 +30,8 @@ func TestTransportDoesAsWellAsTheSDK(t *testing.T) {
 	generated := map[string]http.HandlerFunc{
 		"429":           refusal(429),
 		"425":           refusal(425),
-		"408, do retry": refusal(408, "x-should-retry: true"),
 		"409, do retry": refusal(409, "x-should-retry: true"),
 		"400, do retry": refusal(400, "x-should-retry: true"),
-		"500, do retry": refusal(500, "x-should-retry: true"),
-		"503, do retry": refusal(503, "x-should-retry: true"),
-		"529, do retry": refusal(529, "x-should-retry: true"),
 	}
 	for name, c := range map[string]struct {
 		own, off sdk
@@ -74,13 +69,15 @@ func TestTransportHeedsDoNotRetry(t *testing.T) {
 	}
 }
 
-func TestTransportAndAPlain500(t *testing.T) {
-	s := serve(t, reply(500, errorObject(0)), reply(200, "{}"))
-	require.Error(t, openAI(t, s.URL, retrying(s))(retrytest.Context(t)), "a POST may have been applied")
-	assert.Equal(t, 1, s.count())
+func TestTransportAndA500(t *testing.T) {
+	for _, failure := range []http.HandlerFunc{reply(500, errorObject(0)), reply(500, errorObject(0), "x-should-retry: true")} {
+		s := serve(t, failure, reply(200, "{}"))
+		require.Error(t, openAI(t, s.URL, retrying(s))(retrytest.Context(t)), "a POST may have been applied")
+		assert.Equal(t, 1, s.count())
 
-	s = serve(t, reply(500, errorObject(0)), reply(200, "{}"))
-	require.NoError(t, openAI(t, s.URL, retrying(s))(retryhttp.Idempotent(retrytest.Context(t))))
+		s = serve(t, failure, reply(200, "{}"))
+		require.NoError(t, openAI(t, s.URL, retrying(s))(retryhttp.Idempotent(retrytest.Context(t))))
+	}
 }
 
 func TestDoOverTheTransportAddsUp(t *testing.T) {
@@ -115,7 +112,14 @@ func TestPOSTWhoseTokenEndpointIsDown(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			tokens, api := serve(t, tc.replies...), serve(t, reply(201, "{}"))
 			source := credentials(tokens.URL).TokenSource(context.WithValue(t.Context(), oauth2.HTTPClient, tokens.Client()))
-			client := &http.Client{Transport: retryhttp.NewTransport(&oauth2.Transport{Source: source, Base: api.Client().Transport}, retry.MustNew())}
+			authorize := retryhttp.WithPrepare(func(req *http.Request) error {
+				token, err := source.Token()
+				if err == nil {
+					token.SetAuthHeader(req)
+				}
+				return err
+			})
+			client := &http.Client{Transport: retryhttp.NewTransport(api.Client().Transport, retry.MustNew(), authorize)}
 
 			req, err := http.NewRequestWithContext(retrytest.Context(t), http.MethodPost, api.URL, strings.NewReader("one coffee"))
 			require.NoError(t, err)
