@@ -16,7 +16,7 @@ import (
 // an ordinary answer, such as a missing row, and is logged at Debug. So is a shorter
 // wait, and a success at the first attempt that had to wait for its turn.
 //
-// So that an outage cannot flood the log, those lines are limited to ten at once and
+// So that an outage cannot flood the log, those lines are limited to five at once and
 // then one a second, at each level. Unknown outcomes have such a limit to themselves.
 // The next line that is written counts the rest, as "suppressed".
 func SlogObserver(logger *slog.Logger) Observer {
@@ -73,18 +73,22 @@ func (e *Event) attrs(suppressed int) []slog.Attr {
 	add(e.Host != "", slog.String("host", e.Host))
 	add(call, slog.Int("attempt", e.Attempt))
 	add(e.Err != nil, slog.String("class", e.Class.String()), slog.Any("error", e.Err))
-	add(e.Wait > 0, slog.Duration("wait", e.Wait))
-	add(call, slog.Duration("elapsed", e.Elapsed))
-	add(e.Waited > 0 && call, slog.Duration("waited", e.Waited))
+	add(e.Wait > 0, rounded("wait", e.Wait))
+	add(call, rounded("elapsed", e.Elapsed))
+	add(e.Waited > 0 && call, rounded("waited", e.Waited))
 	add(e.HeldBy != 0, slog.String("held_by", e.HeldBy.String()))
 	add(e.Reason != nil, slog.Any("reason", e.Reason))
-	add(!call, slog.Duration("for", e.Outage.For), slog.Int("held", e.Outage.Held), slog.Int("lost", e.Outage.Lost))
+	add(!call, rounded("for", e.Outage.For), slog.Int("held", e.Outage.Held), slog.Int("lost", e.Outage.Lost))
 	add(suppressed > 0, slog.Int("suppressed", suppressed))
 	return attrs
 }
 
+func rounded(key string, d time.Duration) slog.Attr {
+	return slog.Duration(key, cmp.Or(d.Round(time.Millisecond), d.Round(time.Microsecond)))
+}
+
 const (
-	lineBurst = 10
+	lineBurst = 5
 	lineEvery = time.Second
 )
 

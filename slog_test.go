@@ -47,7 +47,7 @@ func TestSlogObserver(t *testing.T) {
 
 		lines := log()
 		text := strings.Join(lines, "\n")
-		assert.Less(t, len(lines), 25, text)
+		assert.Less(t, len(lines), 15, text)
 		assert.Equal(t, 1, strings.Count(text, "level=WARN"), text)
 		assert.Regexp(t, `level=WARN msg="retry: dependency is not answering" class=transient error=flaky for=1s held=\d+ lost=0`, text)
 		assert.Regexp(t, `level=INFO msg="retry: dependency is back" for=10s held=\d{4,5} lost=0`, text)
@@ -65,8 +65,8 @@ func TestSlogObserver(t *testing.T) {
 			_ = retry.Do(t.Context(), failing(errFlaky).op, p)
 		}
 		_ = write(lost).under(t.Context(), p)
-		require.Len(t, log(), 11)
-		assert.Regexp(t, `reason="outcome unknown.* suppressed=90$`, log()[10])
+		require.Len(t, log(), 6)
+		assert.Regexp(t, `reason="outcome unknown.* suppressed=95$`, log()[5])
 	})
 	virtual(t, "text from outside stays text", func(t *testing.T) {
 		logged, log := logging()
