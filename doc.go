@@ -18,9 +18,10 @@
 //   - To say what an error means: [Permanent], [Transient], [Throttled],
 //     [Conflict], [Pending], [Progress], [WithClassifier], [WithRetryIf].
 //   - To say what may be repeated: [WithIdempotent], [WithAtMostOnce], [NoEffect].
-//   - To read a failure: [Error], [ErrOutcomeUnknown], [ErrMaxAttempts],
+//   - To read a failure: [Error], [HadNoEffect], [ErrOutcomeUnknown], [ErrMaxAttempts],
 //     [ErrMaxElapsed], [ErrBudgetExhausted].
 //   - To watch: [WithObserver], [SlogObserver], [Attempt].
+//   - To shut down: [Drainable].
 //
 // # What cannot heal is not retried
 //
@@ -42,5 +43,6 @@
 //
 // The adapters work out what is safe to send again, and tell every Do around
 // them. For other writes there is [WithAtMostOnce]. Either way the call ends in
-// [ErrOutcomeUnknown], which stops every layer above.
+// [ErrOutcomeUnknown], which stops every layer above. Only proof that a write had
+// no effect lets it go again, and [HadNoEffect] says whether there was any.
 package retry

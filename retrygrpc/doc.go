@@ -23,7 +23,8 @@
 // and forbids retries with a negative pushback. Aborted is never retried here,
 // since it asks for the whole read-modify-write again: put [retry.Do] around that.
 //
-// The interceptors take the place of a retryPolicy in the service config.
+// The interceptors take the place of a retryPolicy in the service config, and keep
+// gRPC's reconnect backoff short while calls are failing for want of a connection.
 //
 // # Errors
 //

@@ -26,8 +26,8 @@ func WithIdempotent(methods ...string) Option {
 }
 
 // WithReadOnly is [WithIdempotent] for methods that change nothing, as
-// idempotency_level = NO_SIDE_EFFECTS says. A rejection after a lost reply is then
-// a definite failure, and does not match [retry.ErrOutcomeUnknown].
+// idempotency_level = NO_SIDE_EFFECTS says. Their failures never match
+// [retry.ErrOutcomeUnknown].
 func WithReadOnly(methods ...string) Option {
 	return declare("WithReadOnly", adapter.ReadOnly, methods)
 }

@@ -22,8 +22,7 @@ import (
 // A server stream is retried until the server begins its response, with headers
 // or a message, and never after that. The attempt timeout covers the same span,
 // so a server whose first message may be long in coming should call SendHeader.
-// Retries may wait for the caller's first Header or RecvMsg, as gRPC's own do, or
-// run, with the policy's observers, on another goroutine.
+// Its attempts run, with the policy's observers, on another goroutine.
 //
 // Client and bidirectional streams are neither retried nor timed.
 //

@@ -64,12 +64,12 @@ func WithClassifier(classify func(resp *http.Response, peek func() []byte) error
 	return hook("WithClassifier", classify == nil, func(t *transport) { t.classify = classify })
 }
 
-// WithIdempotencyKeys gives each request that is not idempotent a random
+// WithIdempotencyKeys gives each request that is not idempotent a UUID as its
 // Idempotency-Key, the same for all its attempts, and retries it like any other.
 // Use it only with servers that honour the header.
 //
 // A retry from further up would get a new key. So a request that fails and may
-// have taken effect still ends in [retry.ErrOutcomeUnknown].
+// have taken effect still stops every layer above.
 func WithIdempotencyKeys() Option {
 	return func(t *transport) error {
 		t.generateKeys = true
