@@ -113,7 +113,10 @@ func (a *account) fail(ctx context.Context, attempts int) {
 	if above.Spent(attempts); a.halted() {
 		above.Halt(a.effect)
 	}
-	a.write.End(max(a.own, writes.Refused))
+	if a.own == writes.None && !a.unproven { // no attempt was made
+		a.own = writes.Refused
+	}
+	a.write.End(a.own)
 }
 
 func (a *account) hadNoEffect() bool {

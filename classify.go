@@ -116,7 +116,7 @@ type verdict struct {
 	unresolved   bool // the dependency's name did not resolve
 	unmarked     bool // it is permanent, and a layer above would not know
 	presumed     bool // that is only the opinion of a classifier or a default
-	refusal      bool // it is permanent, and nothing in it may have taken effect
+	refusal      bool // it is permanent, and all of it is known as a refusal
 }
 
 // blindlyThrottled reports whether the server said to slow down and left it to
@@ -158,7 +158,7 @@ func (p *Policy) judge(v *verdict, o *adapter.Outcome, interrupted bool) {
 	}
 	if v.class == ClassPermanent {
 		v.unmarked = v.presumed || cmp.Or(marked, fact.Class) != ClassPermanent
-		v.refusal = (fact.NoEffect || fact.Class == ClassUnknown) && !v.unrecognised && (!interrupted || !v.presumed)
+		v.refusal = fact.NoEffect
 	}
 }
 

@@ -410,10 +410,10 @@ func TestHedgedWrites(t *testing.T) {
 
 func TestOnlyARefusalIsDefinite(t *testing.T) {
 	p := retry.MustNew(retry.WithAtMostOnce(), retry.WithUnknownErrorsPermanent())
-	for _, refusal := range []error{sql.ErrNoRows, statusError(404), retry.Permanent(errFlaky), retry.NoEffect(statusError(507))} {
+	for _, refusal := range []error{sql.ErrNoRows, statusError(404), retry.Permanent(retry.NoEffect(errFlaky)), retry.NoEffect(statusError(507))} {
 		assert.Equal(t, refusal, retry.Do(t.Context(), failing(refusal).op, p))
 	}
-	for _, err := range []error{statusError(507), retry.Permanent(io.ErrUnexpectedEOF), errors.Join(stateError("23505"), io.EOF), errFlaky} {
+	for _, err := range []error{statusError(507), retry.Permanent(errFlaky), retry.Permanent(io.ErrUnexpectedEOF), errors.Join(stateError("23505"), io.EOF), errFlaky} {
 		gaveUp(t, retry.Do(t.Context(), failing(err).op, p), retry.ErrOutcomeUnknown)
 	}
 }

@@ -2,11 +2,14 @@ package retrygrpc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
@@ -21,18 +24,22 @@ type client struct {
 	targets  *adapter.Hosts[*retry.Policy]
 	methods  methods
 	redialer redialer
+	invalid  error // what is wrong with the options
 }
 
 func newClient(p *retry.Policy, opts []Option) *client {
 	p, _ = p.With() // gives a nil policy a budget; only an option can be invalid
 	c := &client{targets: adapter.NewHosts(p), methods: methods{policy: p, listed: make(map[string]adapter.Safety)}}
+	var errs []error
 	for i, opt := range opts {
 		if opt == nil {
-			panic(fmt.Errorf("retrygrpc: option %d is nil", i+1))
+			errs = append(errs, fmt.Errorf("retrygrpc: option %d is nil", i+1))
+		} else {
+			errs = append(errs, opt(c))
 		}
-		if err := opt(c); err != nil {
-			panic(err)
-		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		c.invalid = &statusError{retry.Permanent(err), status.New(codes.InvalidArgument, err.Error())}
 	}
 	return c
 }
@@ -47,7 +54,8 @@ func (c *client) describe(cc *grpc.ClientConn, method string, opts []grpc.CallOp
 }
 
 // UnaryClientInterceptor retries unary calls under p, or under the defaults of
-// [retry.New] if p is nil. It panics on an invalid option.
+// [retry.New] if p is nil. If an option is invalid, every call fails with an
+// error that names it.
 //
 // The first target that it serves draws on the budget of p, and each further
 // one on its own, which [retry.Budget.Hosts] lists. Interceptors after it in the chain run
@@ -57,6 +65,9 @@ func UnaryClientInterceptor(p *retry.Policy, opts ...Option) grpc.UnaryClientInt
 }
 
 func (c *client) invoke(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	if c.invalid != nil {
+		return c.invalid
+	}
 	call, policy := c.describe(cc, method, opts)
 	probe := probes.Get().(*probe)
 	opts, callbacks := probe.opts.after(opts)

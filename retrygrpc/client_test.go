@@ -208,9 +208,11 @@ func TestMethodsAreNotConfused(t *testing.T) {
 }
 
 func TestInvalidOptions(t *testing.T) {
-	assert.PanicsWithError(t, "retrygrpc: option 1 is nil", func() { retrygrpc.StreamClientInterceptor(nil, nil) })
+	_, err := retrygrpc.StreamClientInterceptor(nil, nil)(t.Context(), nil, nil, watch, nil)
+	assert.EqualError(t, err, "retrygrpc: option 1 is nil")
+	assert.Equal(t, codes.InvalidArgument, status.Code(err))
 	for _, method := range []string{"", "Get", "test.Store/Get", "/test.Store", "/test.Store/", "/test.Store/Get*", "/*/*", "/test.Store/Get "} {
 		want := fmt.Sprintf(`retrygrpc: WithIdempotent(%q): must be "/package.Service/Method" or "/package.Service/*"`, method)
-		assert.PanicsWithError(t, want, func() { retrygrpc.UnaryClientInterceptor(nil, retrygrpc.WithIdempotent(method)) })
+		assert.EqualError(t, retrygrpc.UnaryClientInterceptor(nil, retrygrpc.WithIdempotent(method))(t.Context(), get, nil, nil, nil, nil), want)
 	}
 }

@@ -33,6 +33,9 @@ func StreamClientInterceptor(p *retry.Policy, opts ...Option) grpc.StreamClientI
 }
 
 func (c *client) newStream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, streamer grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
 	call, policy := c.describe(cc, method, opts)
 	if desc.ServerStreams && !desc.ClientStreams {
 		s := &serverStream{

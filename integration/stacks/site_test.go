@@ -210,7 +210,7 @@ func (b *builder) unseen(in scope, _ *node) *node {
 			case refused:
 				return retry.NoEffect(errOther)
 			case rejected:
-				return retry.Permanent(errOther)
+				return retry.Permanent(retry.NoEffect(errOther))
 			}
 			return syscall.ECONNRESET
 		}, p)
