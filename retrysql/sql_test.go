@@ -185,7 +185,7 @@ func TestGivingUp(t *testing.T) {
 		err := retry.Do(t.Context(), func(ctx context.Context) error { return retrysql.InTx(ctx, db, nil, write, p) }, nil)
 		require.ErrorIs(t, err, retry.ErrMaxAttempts)
 		assert.Equal(t, "begin exec commit begin exec commit begin exec commit", log.String())
-		assert.Equal(t, []retry.EventKind{retry.EventRetry, retry.EventRetry, retry.EventGiveUp}, kinds)
+		assert.Equal(t, []retry.EventKind{retry.EventWait, retry.EventRetry, retry.EventWait, retry.EventRetry, retry.EventGiveUp}, kinds)
 	})
 	virtual(t, "keeps the last error as it was", faults{"exec": {errConflict}}, func(t *testing.T, db *sql.DB, _ *fake) {
 		var gaveUp *retry.Error
