@@ -64,8 +64,11 @@ func (d Dialect) InTx(ctx context.Context, s Session) Answer {
 			return Yes
 		}
 	case SQLServer:
-		count, ok := s.value(ctx, "SELECT @@TRANCOUNT")
-		return answerIf(ok, count != "0")
+		count, err := s.value(ctx, "SELECT @@TRANCOUNT")
+		if err != nil && strings.Contains(known.Text(err), "does not have an active transaction") {
+			return No // go-mssqldb has been told so, and sends nothing more
+		}
+		return answerIf(err == nil, count != "0")
 	}
 	return Unanswered
 }
@@ -121,8 +124,8 @@ func (d Dialect) Undid(ctx context.Context, s Session) Answer {
 func (d Dialect) Demoted(ctx context.Context, s Session) Answer {
 	switch d {
 	case PostgreSQL:
-		demoted, ok := s.value(ctx, postgresDemoted)
-		return answerIf(ok, demoted == "true")
+		demoted, err := s.value(ctx, postgresDemoted)
+		return answerIf(err == nil, demoted == "true")
 	case MySQL:
 		on, err := s.Query(ctx, mysqlReadOnly)
 		bySession := slices.ContainsFunc(on, func(row []string) bool { return row[0] == "tx_read_only" || row[0] == "transaction_read_only" })

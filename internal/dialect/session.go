@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -17,12 +18,12 @@ type Session struct {
 }
 
 // value returns the result of a query for one value.
-func (s Session) value(ctx context.Context, query string) (string, bool) {
+func (s Session) value(ctx context.Context, query string) (string, error) {
 	rows, err := s.Query(ctx, query)
-	if err != nil || len(rows) != 1 || len(rows[0]) != 1 {
-		return "", false
+	if err != nil || len(rows) == 0 || len(rows[0]) == 0 {
+		return "", cmp.Or(err, sql.ErrNoRows)
 	}
-	return rows[0][0], true
+	return rows[0][0], nil
 }
 
 // An Executor is a [*sql.Tx] or a [*sql.Conn].

@@ -70,8 +70,8 @@ func (d Dialect) Undo(ctx context.Context, s Session, m Mark, cause error) Answe
 		// The new transaction holds a pooler to this server, and gives the driver one to end.
 		_ = s.Exec(ctx, "ROLLBACK AND CHAIN") // failing that, the driver's rollback undoes as much
 		if m != "" {
-			began, ok := s.value(ctx, "SELECT coalesce(current_setting('retry.began', true), '')")
-			undone = undone.and(answerIf(ok, Mark(began) != m))
+			began, err := s.value(ctx, "SELECT coalesce(current_setting('retry.began', true), '')")
+			undone = undone.and(answerIf(err == nil, Mark(began) != m))
 		}
 	case MySQL:
 		if m != "" {
@@ -93,7 +93,7 @@ func (d Dialect) Undo(ctx context.Context, s Session, m Mark, cause error) Answe
 
 // rollsBack reports whether the server ends the whole transaction for cause.
 func (d Dialect) rollsBack(ctx context.Context, s Session, cause error) bool {
-	fact := known.Recognize(cause)
+	fact := known.RecognizeSQL(cause)
 	switch {
 	case fact.Class != known.Conflict || d != MySQL && d != SQLServer:
 		return false

@@ -146,6 +146,7 @@ func MySQLWith(flags ...string) (*Server, error) {
 		common := []string{
 			"--no-defaults", "--datadir=" + filepath.Join(s.Dir, "data"), "--skip-log-bin", "--performance-schema=off",
 			"--innodb-redo-log-capacity=16M", "--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=off", "--innodb-flush-method=nosync",
+			"--innodb-parallel-read-threads=1", // or each count(*) starts threads
 		}
 		s.argv = slices.Concat([]string{mysqld}, common, flags, []string{"--bind-address=127.0.0.1", "--port=" + s.port, "--socket=socket", "--mysqlx=off"})
 		s.crash, s.ready = "KILL", s.pingMySQL

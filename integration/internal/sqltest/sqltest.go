@@ -42,7 +42,7 @@ type Product struct {
 	running *server.Server
 }
 
-const mysqlDSN = "root@tcp(%s)/%s?multiStatements=true"
+const mysqlDSN = "root@tcp(%s)/%s?multiStatements=true&readTimeout=30s"
 
 // The products.
 var (
