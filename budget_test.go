@@ -362,6 +362,16 @@ func TestADeadTenantStarvesNoOther(t *testing.T) {
 	})
 }
 
+func TestAReturnShortlyBeforeTheCapLosesNoCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for down := 50 * time.Second; down < 59*time.Second; down += 250 * time.Millisecond {
+			// The calls stop at the return, so only a probe can find it.
+			tr := stream(t, retry.MustNew(retry.WithMaxElapsed(time.Minute)), 20, down, downFor(down, errFlaky))
+			require.Zero(t, tr.failed.Load(), "down for %v", down)
+		}
+	})
+}
+
 func TestALoneCallNoticesTheReturn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var longest time.Duration
@@ -371,6 +381,6 @@ func TestALoneCallNoticesTheReturn(t *testing.T) {
 			longest = max(longest, time.Since(up))
 		}
 		t.Logf("after %v at most", longest)
-		assert.LessOrEqual(t, longest, 5*time.Second)
+		assert.LessOrEqual(t, longest, 3*time.Second)
 	})
 }

@@ -11,8 +11,9 @@ import (
 const (
 	// Unit is the longest and the usual [Terms.Unit].
 	Unit = 100 * time.Millisecond
-	// MaxQuiet is the longest that a silent dependency goes untried while a caller waits.
-	MaxQuiet = 5 * time.Second
+	// MaxQuiet is the longest that a silent dependency goes untried while a patient
+	// caller waits.
+	MaxQuiet = 3 * time.Second
 
 	// A probe needs so many units of quiet: few for a caller's first retry, and
 	// more for a later one, which may be its last.
@@ -75,7 +76,7 @@ func (b *Budget) Ask(now clock.Time, t *Ticket, terms Terms) (wait line.Wait, ok
 			return t.grant(now, t.cost)
 		}
 	default:
-		if turn = k.untilProbe(now, terms.Unit, t.retries > 0); turn <= 0 {
+		if turn = k.untilProbe(now, terms, t.retries > 0); turn <= 0 {
 			k.probedAt = now
 			return t.grant(now, 0)
 		}
@@ -92,7 +93,7 @@ func (b *Budget) Ask(now clock.Time, t *Ticket, terms Terms) (wait line.Wait, ok
 		return t.place.Wait(min(turn, left)), true
 	case left <= 0 && funded && t.isAlone():
 		return t.grant(now, t.cost)
-	case t.held > 0 && !t.turnedAway && b.worthLastTry(now, t, terms.Unit):
+	case t.held > 0 && !t.turnedAway && b.takeLastTry(now, t, terms.Unit):
 		return t.grant(now, 0)
 	}
 	t.release()
@@ -105,12 +106,16 @@ func (b *Budget) Ask(now clock.Time, t *Ticket, terms Terms) (wait line.Wait, ok
 // stopped failing: for a quarter of the silence so far, within bounds. But they do
 // not prove that a retry would fail too, as with a stale connection or a cold
 // cache, so one is tried early in each streak.
-func (k *bucket) untilProbe(now clock.Time, unit time.Duration, retried bool) time.Duration {
+func (k *bucket) untilProbe(now clock.Time, terms Terms, retried bool) time.Duration {
+	unit, most := terms.Unit, k.maxQuiet
+	if terms.Patience == 0 {
+		most *= 2 // or with sparse calls, each would wait long enough to be a probe
+	}
 	quiet := shortQuiet * unit
 	if retried && k.line.Len() <= crowd { // a crowd has attempts to spare
 		quiet = longQuiet * unit
 	}
-	quiet = max(quiet, min(k.streakFor(now)/4, k.maxQuiet))
+	quiet = max(quiet, min(k.streakFor(now)/4, most))
 	untried := maxUntried - since(k.retriedAt, now)
 	if k.retriedAt < k.streakAt {
 		untried = longQuiet*unit - k.streakFor(now)
@@ -138,16 +143,24 @@ func (b *Budget) allot(now clock.Time, t *Ticket, arriving bool) {
 	}
 }
 
-// worthLastTry reports whether a caller that has waited all it can should go, even
+// takeLastTry reports whether a caller that has waited all it can is to go, even
 // with no token. Not all may: those of an outage run out in a steady stream, which
 // would double the load.
-func (b *Budget) worthLastTry(now clock.Time, t *Ticket, unit time.Duration) bool {
-	if patient := t.held/2 > t.limit; patient {
-		// Calls that always fail, as a dead tenant's do, can waste every token. Only
-		// a retry tells this one from those.
-		return t.retries == 0 && t.cost != throttledCost && b.watch.answeringSince(t.failedAt)
+func (b *Budget) takeLastTry(now clock.Time, t *Ticket, unit time.Duration) bool {
+	k := t.bucket
+	answering := !k.silent() && t.cost != throttledCost
+	answersMayFollow := now.Sub(k.failedAt) >= longQuiet*unit
+	switch patient := t.held/2 > t.limit; {
+	case !patient:
+		return t.early && (answering || answersMayFollow)
+	case answersMayFollow && now.Sub(k.probedAt) >= longQuiet*unit: // one probes for all
+		k.probedAt = now
+		return true
+	case t.retries > 0:
+		// It may have been a probe, which cost it its place at the head.
+		return answering && b.watch.backAt > t.failedAt
 	}
-	answering := !t.bucket.silent() && t.cost != throttledCost
-	answersMayFollow := now.Sub(t.bucket.failedAt) >= longQuiet*unit
-	return t.early && (answering || answersMayFollow)
+	// Calls that always fail, as a dead tenant's do, can waste every token. Only a
+	// retry tells this one from those.
+	return t.cost != throttledCost && b.watch.answeringSince(t.failedAt)
 }

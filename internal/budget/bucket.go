@@ -41,7 +41,7 @@ type history struct {
 	spacer line.Spacer
 
 	state  state
-	heldAt clock.Time // since when whole waits are given
+	heldAt clock.Time // when it stopped being healthy
 	peak   int        // the most callers retrying since it was healthy
 
 	streak    int           // failures in a row, throttles aside
@@ -81,23 +81,22 @@ func (k *bucket) fail(now clock.Time, silent bool) {
 	if k.failedAt = now; k.streakAt == 0 {
 		k.streakAt, k.maxQuiet = now, schedule.Between(MaxQuiet/4*3, MaxQuiet)
 	}
-	if !silent {
-		return
-	}
-	if k.streak++; k.streak == relapseAfter && k.state != healthy && k.streakAt > k.heldAt {
-		if k.heldAt = k.streakAt; k.state == outage {
-			k.state = relapse
-		}
+	if silent {
+		k.streak++
 	}
 }
 
-// advance makes the changes that time alone brings.
+// advance brings the state up to date.
 func (k *bucket) advance(now clock.Time, wholeWait time.Duration) {
 	if since(k.failedAt, now) >= forgetAfter {
 		k.history = history{}
 		k.line.Wake()
 	}
-	if k.state != healthy && now.Sub(k.heldAt) > wholeWait {
+	switch {
+	case k.state == healthy, now.Sub(k.heldAt) <= wholeWait:
+	case k.streak >= relapseAfter && k.streakFor(now) <= wholeWait:
+		k.state = relapse
+	default:
 		k.state = outage
 	}
 }

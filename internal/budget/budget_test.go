@@ -47,7 +47,8 @@ func TestCallersBackOffTogether(t *testing.T) {
 		"first attempts stand in for probes": {silence, patient, fails("a"), times(29, failing(second), isHeld("a"))},
 		"a later retry needs more quiet":     {fails("a"), goes("a"), fails("a"), after(1099 * ms), isHeld("a"), after(ms), goes("a")},
 		"so does a long silence":             {silence, failing(6 * second), fails("a"), after(1999 * ms), isHeld("a"), after(ms), goes("a")},
-		"up to a limit":                      {silence, failing(24 * second), fails("a"), after(3749 * ms), isHeld("a"), after(1251 * ms), goes("a")},
+		"up to a limit":                      {silence, failing(24 * second), patient, fails("a"), after(2249 * ms), isHeld("a"), after(751 * ms), goes("a")},
+		"which is higher with no patience":   {silence, failing(24 * second), fails("a"), after(4499 * ms), isHeld("a"), after(1501 * ms), goes("a")},
 		"but a crowd needs no more":          {fails("a"), goes("a"), fails("a"), isHeld("a"), retriedCrowd(8), after(300 * ms), goes("a")},
 		"a quick schedule needs less": {
 			terms(func(t *budget.Terms) { t.Unit = 10 * ms }), silence, fails("a"), after(29 * ms), isHeld("a"), after(ms), goes("a"),
@@ -82,7 +83,14 @@ func TestHeldCallersWaitOutTheirLimit(t *testing.T) {
 			settings(func(s *budget.Settings) { s.Size, s.Ratio = 1, 0 }), silence, answered(""),
 			throttled("a"), isHeld("a"), failing(3 * second), answered(""), givesUp("a"),
 		},
-		"nor after much patience":               {drained, sevenSeconds, fails("a"), isHeld("a"), failing(7 * second), answered(""), givesUp("a")},
+		"nor after much patience": {drained, sevenSeconds, fails("a"), isHeld("a"), failing(7 * second), answered(""), givesUp("a")},
+		"but one goes as a probe": {
+			silence, crowd(1), sevenSeconds, fails("a"), fails("b"), isHeld("a"), isHeld("b"), failing(5900 * ms),
+			after(1100 * ms), goes("b"), givesUp("a"),
+		},
+		"as does a probe that has lost its place": {
+			silence, sevenSeconds, fails("a"), after(300 * ms), goes("a"), fails("a"), isHeld("a"), crowd(1), sevenSeconds, failing(7 * second), answered(""), goes("a"),
+		},
 		"unless others were answered all along": {drained, sevenSeconds, fails("a"), isHeld("a"), amidAnswers, goes("a")},
 		"and it has had no retry":               {drained, sevenSeconds, fails("a"), after(300 * ms), goes("a"), fails("a"), isHeld("a"), amidAnswers, givesUp("a")},
 		"nor in lasting trouble": {

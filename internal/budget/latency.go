@@ -10,9 +10,9 @@ const (
 	// An answer is slow if it takes slowFactor times the usual time, and slowMargin more.
 	slowFactor = 3
 	slowMargin = 50 * time.Millisecond
-	// The usual time is a mean over so many answers, and then over so long that a
-	// queue which is building does not pass for the usual.
-	usualOver, usualFor = 16, time.Minute
+	// The usual time is a mean over about so many answers. After the first of them,
+	// they are sampled so far apart that a queue which is building does not pass for it.
+	usualOver, sampleEvery = 16, 4 * time.Second
 	// A dependency may come back slower for good. Retries stop while answers are
 	// slow, so if over 19 in 20 stay slow for this long, they are not the cause,
 	// and the bar is doubled.
@@ -63,12 +63,15 @@ func (l *latency) observe(now clock.Time, took time.Duration, crowded bool) (slo
 }
 
 func (l *latency) learn(now clock.Time, took time.Duration) {
-	if l.samples < usualOver {
+	l.excess, l.timeout = 0, 0
+	switch {
+	case l.samples < usualOver:
 		l.samples++
-		l.usual += (took - l.usual) / time.Duration(l.samples)
-	} else {
-		passed := min(max(0, now.Sub(l.sampledAt)), usualFor/usualOver)
-		l.usual += time.Duration(float64(min(took, l.bar())-l.usual) * (float64(passed) / float64(usualFor)))
+	case now.Sub(l.sampledAt).Abs() < sampleEvery:
+		return
+	default:
+		took = min(took, l.bar())
 	}
-	l.sampledAt, l.excess, l.timeout = now, 0, 0
+	l.usual += (took - l.usual) / time.Duration(l.samples)
+	l.sampledAt = now
 }
