@@ -59,7 +59,7 @@ var own = map[dialect.Dialect]grammar{
 		},
 		"call": {"<function>()", "<function><_>()", `"bump"()`, `U&"b\0075mp"()`, "<schema>.count(1, 1)", "@bump()", "(ARRAY[bump()])[1]", "1 # bump()"},
 		"string": {
-			"E'<body>'", "e'<noise>'<escape>'<noise>'", "E'a'\n'<noise>'<escape>'<noise>'", "E'a'\n'\\''<escape>'<noise>'", "U&'<body>'",
+			"E'<body>'", "e'<noise>'<escape>'<noise>'", "E'a'\n'<noise>'<escape>'<noise>'", "E'a'\n'\\'', '\\'<escape>'<noise>'", "U&'<body>'",
 			"$$<body>$$", "$a$<body>$a$", "$$<noise>$$<escape>$$<noise>$$", "$a$<noise>$a$<escape>'<noise>'",
 		},
 	},

@@ -111,7 +111,11 @@ func (l *lab) run(t testing.TB, text string, before ...string) (e effect) {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	must(t, l.session, before...)
-	_, e.err = l.session.ExecContext(ctx, text)
+	var args []any
+	if l.Dialect == dialect.SQLite { // for any parameters; its drivers do not mind too many
+		args = []any{1, 1, 1}
+	}
+	_, e.err = l.session.ExecContext(ctx, text, args...)
 	require.NoError(t, ctx.Err(), "%q", text)
 	if e.open = l.Dialect.InTx(ctx, dialect.On(l.session)) != dialect.No; e.open {
 		must(t, l.session, "ROLLBACK")

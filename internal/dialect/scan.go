@@ -31,8 +31,9 @@ var syntaxes = [dialects]struct{ always, sometimes syntax }{
 	// NO_BACKSLASH_ESCAPES, ANSI_QUOTES, and MariaDB's mode MSSQL
 	MySQL:  {mysqlComments | backticks | doubledBrackets | atNames, escapeInSingle | escapeInDouble | brackets},
 	SQLite: {backticks | brackets | tclNames, 0},
-	// Its manual does not say whether a carriage return alone is a new line.
-	SQLServer: {brackets | doubledBrackets | nestedComments | atNames, returnEndsLine},
+	// Its manual does not say whether a carriage return alone is a new line. It runs
+	// nothing of a batch that has a backtick, so what is meant for MySQL may as well be read so.
+	SQLServer: {backticks | brackets | doubledBrackets | nestedComments | atNames, returnEndsLine},
 }
 
 // bearingOn returns s without the rules that can make no difference to text.

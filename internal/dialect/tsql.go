@@ -16,11 +16,12 @@ func (b *tsqlBatch) add(k, last keyword, first, writes bool) (t traits) {
 		t = stepwise
 	}
 	switch {
+	case last.text == ".": // no statement ends so, and elsewhere t.commit is a column
 	case k.is("commit", "rollback", "exec", "execute"):
 		t = anything
 	case k.has(tsqlEffect) && first:
 		b.effects = true
-	case k.has(tsqlEffect), k.text == "table" && last.text == "truncate", k.text == "conversation" && last.text == "end":
+	case k.has(tsqlEffect), k.text == "table" && last.text == "truncate", k.is("conversation", "dialog") && last.is("begin", "end"):
 		t = stepwise
 	case k.has(tsqlFlow):
 		b.flows = true

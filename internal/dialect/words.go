@@ -49,7 +49,7 @@ var keywords = index(map[roles]string{
 	// These matter only beside others.
 	0: `( ) . $ : for no key into to next value nextval nowait wait by order group partition over filter recursive
 		concurrently subscription fail outfile dumpfile password statement role end abort prepare transaction conversation
-		start chain call loop repeat xa flush tran distributed`,
+		start chain call loop repeat xa flush tran distributed dialog`,
 })
 
 func index(lists map[roles]string) map[string]keyword {
