@@ -77,17 +77,27 @@ func contenders(b *testing.B, db *database) (bare, retrying contender) {
 		pool := openPool(b, db.as(db.admin), 1)
 		return nativeContender(pool), nativeContender(retrypgx.New(pool, nil, safeSelects))
 	}
-	conn, err := openDB(b, db.name, "", 1).Driver().Open(db.as(db.admin))
-	require.NoError(b, err)
-	b.Cleanup(func() { conn.Close() })
-	one := oneConnection{conn}
-	return stdContender(sql.OpenDB(one)), stdContender(sql.OpenDB(retrysql.NewConnector(one, nil, safeSelects)))
+	plain, wrapped := onOneConnection(b, db, safeSelects)
+	return stdContender(plain), stdContender(wrapped)
 }
 
-type oneConnection struct{ conn sqldriver.Conn }
+// onOneConnection returns two pools that share a connection, the second under the connector.
+func onOneConnection(b *testing.B, db *database, opts ...retrysql.Option) (bare, retrying *sql.DB) {
+	d := openDB(b, db.name, db.as(db.admin), 1).Driver()
+	conn, err := d.Open(db.as(db.admin))
+	require.NoError(b, err)
+	b.Cleanup(func() { conn.Close() })
+	one := oneConnection{d, conn}
+	return sql.OpenDB(one), sql.OpenDB(retrysql.NewConnector(one, nil, opts...))
+}
+
+type oneConnection struct {
+	driver sqldriver.Driver
+	conn   sqldriver.Conn
+}
 
 func (c oneConnection) Connect(context.Context) (sqldriver.Conn, error) { return c.conn, nil }
-func (oneConnection) Driver() sqldriver.Driver                          { return nil }
+func (c oneConnection) Driver() sqldriver.Driver                        { return c.driver }
 
 func stdContender(db *sql.DB) contender {
 	return contender{

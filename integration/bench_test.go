@@ -57,19 +57,20 @@ func newPolicy(b *testing.B, opts ...retry.Option) *retry.Policy {
 // order, and reports the median of each. Noise then falls on all alike.
 func BenchmarkOverhead(b *testing.B) {
 	pg := newDatabase(b, pgxDriver)
-	db := openDB(b, pg.name, pg.as(pg.admin), 1)
+	bare, db := onOneConnection(b, pg)
 	fn := func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, credit1)
 		return err
 	}
 	var contenders []func() error
-	for _, run := range []runner{handWritten(db), withInTx(db, newPolicy(b)), withInTx(db, nil)} {
+	for _, run := range []runner{handWritten(bare), withInTx(db, newPolicy(b)), withInTx(db, nil), withInTx(bare, newPolicy(b))} {
 		contenders = append(contenders, func() error { return run(b.Context(), fn) })
 	}
 	medians := takeTurns(b, contenders...)
 	b.ReportMetric(medians[0], "ns/op")
 	b.ReportMetric(100*(medians[1]/medians[0]-1), "InTx-%extra")
 	b.ReportMetric(100*(medians[2]/medians[0]-1), "nil-policy-%extra")
+	b.ReportMetric(100*(medians[3]/medians[0]-1), "no-connector-%extra")
 }
 
 func quantile(times []time.Duration, q float64) time.Duration {

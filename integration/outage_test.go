@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"errors"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -170,14 +169,14 @@ func (tr *traffic) audit(t *testing.T, s stack, calls []*sqlCall, entries map[in
 		case c.err == nil:
 		case !c.write || !tr.wasCut(c):
 			assert.NoError(t, c.err, "%s: write %v, after %v", c.fault, c.write, c.end.Sub(c.start))
-		case errors.Is(c.err, retry.ErrOutcomeUnknown):
-			failed[c.fault]++
-			applied += n
-			assert.LessOrEqual(t, n, 1, "%s: write %d: %v", c.fault, c.id, c.err)
 		default:
 			failed[c.fault]++
-			assert.Equal(t, "gorm", s.layer, "only GORM's writes are transactions, which can break before COMMIT: %v", c.err)
-			assert.Zero(t, n, "%s: write %d: %v", c.fault, c.id, c.err)
+			applied += n
+			assert.ErrorIs(t, c.err, retry.ErrOutcomeUnknown, "%s: write %d", c.fault, c.id)
+			assert.LessOrEqual(t, n, 1, "%s: write %d: %v", c.fault, c.id, c.err)
+			if s.layer == "gorm" {
+				assert.ErrorContains(t, c.err, "COMMIT", "its writes are transactions, which are begun again")
+			}
 		}
 	}
 	for fault, n := range failed {

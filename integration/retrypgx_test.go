@@ -17,6 +17,7 @@ import (
 	"github.com/retry/retry"
 	"github.com/retry/retry/integration/internal/proxy"
 	"github.com/retry/retry/retrypgx"
+	"github.com/retry/retry/retrysql"
 )
 
 type dbtx interface {
@@ -83,6 +84,93 @@ func TestNativeBehavesAsThePool(t *testing.T) {
 	db := newDatabase(t, pgxPool)
 	pool := openPool(t, db.proxied(), 1) // so that a connection that is not released stops the test
 	assert.Equal(t, exercise(t.Context(), pool), exercise(t.Context(), retrypgx.New(pool, nil, safeSelects)))
+}
+
+func TestNativeTransactionBehavesAsThePools(t *testing.T) {
+	db := newDatabase(t, pgxPool)
+	pool, ctx := openPool(t, db.proxied(), 1), t.Context()
+	transact := func(begin func(context.Context) (pgx.Tx, error)) (seen []string) {
+		note := func(values ...any) { seen = append(seen, fmt.Sprintln(values...)) }
+		for _, text := range []string{enter, "SELEC"} {
+			tx, err := begin(ctx)
+			require.NoError(t, err)
+			note(copyEntries(ctx, tx, 1))
+			note(tx.SendBatch(ctx, batchOf(enter, enter)).Close())
+			inner, err := tx.Begin(ctx)
+			require.NoError(t, err)
+			note(inner.Exec(ctx, "INSERT INTO accounts VALUES (1, 0)"))
+			note(inner.Rollback(ctx), inner.Commit(ctx))
+			_, err = tx.Prepare(ctx, "count", "SELECT count(*) FROM entries")
+			note(err)
+			note(nativeSession(tx).number(ctx, "count"))
+			note(tx.Exec(ctx, "DELETE FROM entries"))
+			note(tx.Exec(ctx, text))
+			err = tx.Commit(ctx)
+			note(err, err == pgx.ErrTxCommitRollback, tx.Rollback(ctx))
+			note(tx.Exec(ctx, enter))
+			note(pool.Exec(ctx, "DELETE FROM entries"))
+		}
+		return seen
+	}
+	assert.Equal(t, transact(pool.Begin), transact(retrypgx.New(pool, nil).Begin))
+}
+
+func TestEveryNativeMethodTellsOfItsWrite(t *testing.T) {
+	const returning = enter + " RETURNING id"
+	d := newDatabase(t, pgxPool)
+	db := retrypgx.New(openPool(t, d.proxied(), 1), nil)
+	inTx := func(fn func(context.Context, pgx.Tx) error) func(context.Context) error {
+		return func(ctx context.Context) error {
+			return pgx.BeginFunc(ctx, db, func(tx pgx.Tx) error { return fn(ctx, tx) })
+		}
+	}
+	for name, write := range map[string]func(context.Context) error{
+		"Exec":      func(ctx context.Context) error { return nativeSession(db).exec(ctx, enter) },
+		"QueryRow":  func(ctx context.Context) error { return db.QueryRow(ctx, returning).Scan(new(int)) },
+		"SendBatch": func(ctx context.Context) error { return db.SendBatch(ctx, batchOf("SELECT 1", enter)).Close() },
+		"Query": func(ctx context.Context) error {
+			rows, err := db.Query(ctx, returning)
+			rows.Close()
+			return err
+		},
+		"CopyFrom": func(ctx context.Context) error {
+			_, err := copyEntries(ctx, db, 1)
+			return err
+		},
+		"a batch that begins a transaction": func(ctx context.Context) error {
+			b := new(pgx.Batch)
+			b.BeginTx(pgx.TxOptions{})
+			b.Queue(enter)
+			results := db.SendBatch(ctx, b)
+			return errors.Join(results.Close(), results.Tx().Commit(ctx))
+		},
+		"Begin": inTx(func(ctx context.Context, tx pgx.Tx) error { return insert(ctx, nativeSession(tx)) }),
+		"a savepoint": inTx(func(ctx context.Context, tx pgx.Tx) error {
+			return pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error { return insert(ctx, nativeSession(tx)) })
+		}),
+		"a transaction's Conn": inTx(func(ctx context.Context, tx pgx.Tx) error { return insert(ctx, nativeSession(tx.Conn())) }),
+	} {
+		before := d.entries(t)
+		err := retry.Do(t.Context(), func(ctx context.Context) error {
+			require.NoError(t, write(ctx), name)
+			return errors.New("the next step failed")
+		}, nil)
+		require.ErrorIs(t, err, retry.ErrPartlyDone, name)
+		assert.Equal(t, before+1, d.entries(t), name)
+	}
+}
+
+func TestNativeScriptThatCommitsAndBeginsAgain(t *testing.T) {
+	d := newDatabase(t, pgxPool)
+	pool := openPool(t, d.proxied(), 1)
+	for i, db := range []retrysql.NativeBeginner[pgx.TxOptions, pgx.Tx]{pool, retrypgx.New(pool, nil)} {
+		err := retrysql.InNativeTx(t.Context(), db, pgx.TxOptions{}, func(ctx context.Context, tx pgx.Tx) error {
+			nativeSession(tx).must(t, enter, "END AND CHAIN")
+			return d.conflict(ctx, nativeSession(tx))
+		}, nil)
+		require.ErrorIs(t, err, retry.ErrOutcomeUnknown)
+		assert.Equal(t, i+1, d.entries(t))
+	}
 }
 
 func TestNativeBatchWithoutAnswer(t *testing.T) {

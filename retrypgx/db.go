@@ -3,6 +3,7 @@ package retrypgx
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -21,6 +22,7 @@ var errNilPool = retry.Permanent(errors.New("retrypgx: pool is nil"))
 type DB struct {
 	pool   *pgxpool.Pool
 	sender *statement.Sender
+	resets atomic.Uint32 // of the pool, after demotions
 }
 
 // New returns a DB on pool, which stays the caller's to close. p and opts are those
@@ -31,7 +33,7 @@ func New(pool *pgxpool.Pool, p *retry.Policy, opts ...retrysql.Option) *DB {
 	if sender.Learn(dialect.PostgreSQL); pool == nil {
 		sender.Err = errNilPool
 	}
-	return &DB{pool, sender}
+	return &DB{pool: pool, sender: sender}
 }
 
 // Policy returns the policy of db, which is the one that was made for it if it was
@@ -79,7 +81,7 @@ type target interface {
 }
 
 func (db *DB) send(ctx context.Context, st statement.Statement, run func(context.Context, *pgx.Conn) error) (statement.Reply, error) {
-	s := &session{pool: db.pool}
+	s := &session{db: db}
 	st.Acquire, st.Send = s.Acquire, s.sender(run)
 	return db.sender.Send(ctx, st)
 }

@@ -2,11 +2,11 @@ package retrypgx
 
 import (
 	"context"
+	"database/sql/driver"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/retry/retry/internal/sql/statement"
@@ -16,19 +16,21 @@ const closeTimeout = time.Second
 
 // A session is the connection of a call's latest attempt.
 type session struct {
-	pool             *pgxpool.Pool
+	db               *DB
+	resets           uint32 // of its pool, when it was acquired
 	conn             *pgxpool.Conn
 	state            statement.State
 	retired, demoted bool
 }
 
 func (s *session) Acquire(ctx context.Context) (statement.Session, error) {
-	conn, err := s.pool.Acquire(ctx)
+	resets := s.db.resets.Load()
+	conn, err := s.db.pool.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// Others use the pool too, and may have given the connection settings.
-	*s = session{pool: s.pool, conn: conn, state: statement.State{Unwrapped: true, Altered: true}}
+	*s = session{db: s.db, resets: resets, conn: conn, state: statement.State{Unwrapped: true, Altered: true}}
 	return s, nil
 }
 
@@ -55,7 +57,7 @@ func (s *session) Query(ctx context.Context, text string, args ...any) ([][]stri
 func (s *session) Ping(ctx context.Context) error {
 	switch pg := s.conn.Conn().PgConn(); {
 	case pg.IsClosed():
-		return pgconn.ErrConnClosed
+		return driver.ErrBadConn
 	case pg.IsBusy():
 		return nil
 	}
@@ -75,7 +77,9 @@ func (s *session) Release() {
 	if s.demoted {
 		// PgBouncer keeps its own connection unless its client leaves in a transaction.
 		_, _ = s.conn.Exec(ctx, "BEGIN")
-		s.pool.Reset()
+		if s.db.resets.CompareAndSwap(s.resets, s.resets+1) { // once for all who find out together
+			s.db.pool.Reset()
+		}
 	}
 	_ = s.conn.Conn().Close(ctx) // it is of no use either way
 }

@@ -21,7 +21,7 @@ func (db *DB) BeginTx(ctx context.Context, opts pgx.TxOptions) (pgx.Tx, error) {
 }
 
 func (db *DB) begin(ctx context.Context, opts pgx.TxOptions, begin func(context.Context, *pgx.Conn) (pgx.Tx, error)) (pgx.Tx, error) {
-	base := &baseTx{session: session{pool: db.pool}, begin: begin}
+	base := &baseTx{session: session{db: db}, begin: begin}
 	rules, err := transaction.Begin(ctx, db.sender, base, transaction.Options{ReadOnly: transaction.IsReadOnly(opts)})
 	if err != nil {
 		return nil, err

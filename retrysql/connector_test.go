@@ -497,9 +497,11 @@ func TestRaw(t *testing.T) {
 
 func TestBadConnectorArguments(t *testing.T) {
 	for want, c := range map[string]driver.Connector{
-		"retrysql: connector is nil":                         retrysql.NewConnector((*server)(nil), nil),
-		"retrysql: option 1 is nil":                          retrysql.NewConnector(new(server), nil, nil),
-		"retrysql: WithSafeStatements(nil): must not be nil": retrysql.NewConnector(new(server), nil, retrysql.WithSafeStatements(nil)),
+		"retrysql: connector is nil":                               retrysql.NewConnector((*server)(nil), nil),
+		"retrysql: WithReceiptRetention(1ms): must be at least 1s": retrysql.NewConnector(new(server), nil, retrysql.WithReceiptRetention(time.Millisecond)),
+		"retrysql: WithReceiptRetention needs WithReceipts":        retrysql.NewConnector(new(server), nil, retrysql.WithReceiptRetention(time.Hour)),
+		"retrysql: option 1 is nil":                                retrysql.NewConnector(new(server), nil, nil),
+		"retrysql: WithSafeStatements(nil): must not be nil":       retrysql.NewConnector(new(server), nil, retrysql.WithSafeStatements(nil)),
 	} {
 		db := sql.OpenDB(c)
 		require.EqualError(t, db.Ping(), want)

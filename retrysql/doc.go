@@ -12,9 +12,9 @@
 //		return err
 //	}, policy)
 //
-// [InSQLXTx], [InGORMTx] and [InNativeTx] are the same for sqlx, GORM and a pgx
-// pool, whose statements package retrypgx serves. None of them is imported here,
-// nor is any driver. [NewConnector] has the rules for statements.
+// [InSQLXTx], [InGORMTx] and [InNativeTx] are the same for sqlx, GORM and pgx,
+// whose pools package retrypgx serves. None of them is imported here, nor is any
+// driver. [NewConnector] has the rules for statements.
 //
 // # What is run again
 //
@@ -23,19 +23,20 @@
 // primary, or an error that the function marked with [retry.Transient] or its kin.
 // Any other error is permanent, unless a classifier of the policy says otherwise.
 // That includes errors that [retry.Do] would retry, such as that of an HTTP call.
+// Nothing is rerun if the server shows that its rollback left some of it standing.
 //
 // # A demoted primary
 //
-// A read-only error, outside a transaction that was opened read-only, drops the
-// pool's connections. If the database has been seen to accept a write, the call
-// then waits for it to do so again. If not, the error is permanent once a new
-// connection has given it too. Without the connector, any commit of a transaction
-// that was not opened read-only passes for a write.
+// After a read-only error the server is asked whose doing that is. If it is the
+// session's or the transaction's, the error is permanent. If it is the server's, the
+// pool's connections are dropped, and the call waits for a database that has been
+// seen to accept a write to do so again. Any other gets one more try.
 //
 // # A write without an answer
 //
 // If the connection fails during a COMMIT or a statement outside a transaction,
 // nothing in the error tells whether that was applied. Unless it is declared safe,
 // it is not repeated: the call ends in [retry.ErrOutcomeUnknown], as does every
-// [retry.Do] around it.
+// [retry.Do] around it. [WithReceipts] settles a COMMIT, and [Once] makes a
+// transaction happen once across calls and processes.
 package retrysql

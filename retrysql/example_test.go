@@ -50,10 +50,10 @@ func ExampleInTx_outcomeUnknown() {
 	switch {
 	case err == nil:
 		fmt.Println("paid")
-	case errors.Is(err, retry.ErrOutcomeUnknown):
-		fmt.Println("perhaps paid: look for p-17")
-	default:
+	case retry.HadNoEffect(err):
 		fmt.Println("not paid:", err)
+	default:
+		fmt.Println("perhaps paid: look for p-17")
 	}
 	// Output: perhaps paid: look for p-17
 }

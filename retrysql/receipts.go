@@ -176,7 +176,7 @@ func (r *result[V]) Encode() ([]byte, error) {
 		err = json.Unmarshal(stored, new(V))
 	}
 	if err != nil {
-		return nil, retry.Permanent(fmt.Errorf("retrysql: the result cannot be stored under its key: %w", err))
+		return nil, statement.Refusal(fmt.Errorf("retrysql: the result cannot be stored under its key: %w", err))
 	}
 	return stored, nil
 }

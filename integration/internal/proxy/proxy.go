@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A Fault is a way to lose a connection at COMMIT, or at a request that has [Mark].
@@ -16,7 +17,12 @@ const (
 	CloseAfterCommit  Fault = iota + 1 // the server answers, and the client sees only a FIN
 	ResetAfterCommit                   // likewise, with a RST
 	CloseBeforeCommit                  // the server never sees the COMMIT
+	DelayCommit                        // the client sees a FIN, and the server the COMMIT after Delay
+	Strand                             // the client sees a FIN, and the server nothing until Cut
 )
+
+// Delay is long enough for a client to come back on another connection.
+const Delay = 50 * time.Millisecond
 
 // Mark makes a request count as a COMMIT, as a statement outside a transaction is.
 const Mark = "commits-by-itself"
@@ -26,7 +32,9 @@ type Proxy struct {
 	listener *net.TCPListener
 	target   atomic.Value // a string
 	fault    atomic.Int32
-	clients  sync.Map // of *net.TCPConn
+	choose   atomic.Pointer[func(request []byte) Fault]
+	answer   atomic.Pointer[[]byte]
+	clients  sync.Map // from each *net.TCPConn to that of its server
 }
 
 // Listen returns a proxy for the server at target.
@@ -58,13 +66,20 @@ func (p *Proxy) Retarget(target string) { p.target.Store(target) }
 // Arm makes the next COMMIT on any connection meet f.
 func (p *Proxy) Arm(f Fault) { p.fault.Store(int32(f)) }
 
+// Choose makes each request meet the fault that choose returns for it, if any.
+func (p *Proxy) Choose(choose func(request []byte) Fault) { p.choose.Store(&choose) }
+
+// Answer has the next COMMIT reach the server, and the client get reply in place of the server's.
+func (p *Proxy) Answer(reply []byte) { p.answer.Store(&reply) }
+
 // Cut closes up to n connections.
 func (p *Proxy) Cut(n int) {
-	for client := range p.clients.Range {
+	for client, server := range p.clients.Range {
 		if n--; n < 0 {
 			return
 		}
 		client.(*net.TCPConn).Close()
+		server.(net.Conn).Close()
 	}
 }
 
@@ -73,44 +88,84 @@ func (p *Proxy) Close() error { return p.listener.Close() }
 
 func (p *Proxy) serve(client *net.TCPConn, target string) {
 	defer client.Close()
-	p.clients.Store(client, nil)
-	defer p.clients.Delete(client)
 	server, err := net.Dial("tcp", target)
 	if err != nil {
 		return
 	}
+	defer server.Close()
+	p.clients.Store(client, server)
+	defer p.clients.Delete(client)
 
 	var met atomic.Int32
+	var answer atomic.Pointer[[]byte]
 	go func() {
-		defer server.Close()
-		pass(server, client, func(request []byte) bool {
-			if isCommit(request) {
-				met.Store(p.fault.Swap(0))
+		pass(server, client, func(request []byte) []byte {
+			if IsCommit(request) {
+				answer.Store(p.answer.Swap(nil))
 			}
-			return Fault(met.Load()) != CloseBeforeCommit
+			fault := p.faultFor(request)
+			met.CompareAndSwap(0, int32(fault))
+			switch fault {
+			case DelayCommit:
+				client.Close()
+				time.Sleep(Delay)
+			case Strand:
+				client.Close()
+				return nil
+			case CloseBeforeCommit:
+				return nil
+			}
+			return request
 		})
+		if fault := Fault(met.Load()); fault != DelayCommit && fault != Strand {
+			server.Close()
+		}
 	}()
-	pass(client, server, func([]byte) bool { return met.Load() == 0 })
+	pass(client, server, func(reply []byte) []byte {
+		if met.Load() != 0 {
+			return nil
+		}
+		if other := answer.Swap(nil); other != nil {
+			return *other
+		}
+		return reply
+	})
 	if Fault(met.Load()) == ResetAfterCommit {
 		_ = client.SetLinger(0) // fails only if the connection was cut first
 	}
 }
 
-// pass copies until either end fails or allow refuses.
-func pass(to, from net.Conn, allow func([]byte) bool) {
+func (p *Proxy) faultFor(request []byte) Fault {
+	if IsCommit(request) {
+		if armed := p.fault.Swap(0); armed != 0 {
+			return Fault(armed)
+		}
+	}
+	if choose := p.choose.Load(); choose != nil {
+		return (*choose)(request)
+	}
+	return 0
+}
+
+// pass copies what edit returns, until either end fails or that is nil.
+func pass(to, from net.Conn, edit func([]byte) []byte) {
 	for buf := make([]byte, 8<<10); ; {
 		n, err := from.Read(buf)
-		if err != nil || !allow(buf[:n]) {
+		if err != nil {
 			return
 		}
-		if _, err := to.Write(buf[:n]); err != nil {
+		data := edit(buf[:n])
+		if data == nil {
+			return
+		}
+		if _, err := to.Write(data); err != nil {
 			return
 		}
 	}
 }
 
-// isCommit relies on drivers sending COMMIT as text, in a write of its own.
-func isCommit(request []byte) bool {
+// IsCommit relies on drivers sending COMMIT as text, in a write of its own.
+func IsCommit(request []byte) bool {
 	request = bytes.TrimSuffix(request, []byte{0})
 	return bytes.HasSuffix(request, []byte("COMMIT")) || bytes.HasSuffix(request, []byte("commit")) || bytes.Contains(request, []byte(Mark))
 }

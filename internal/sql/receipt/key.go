@@ -37,11 +37,11 @@ func WithKey(ctx context.Context, scope, id string, fingerprint []byte) context.
 	k := new(Key)
 	switch {
 	case id == "":
-		k.err = permanent(errors.New("retrysql: Key.ID is empty"))
+		k.err = errors.New("retrysql: Key.ID is empty")
 	case len(id) > MaxKey:
-		k.err = permanent(fmt.Errorf("retrysql: Key.ID has %d bytes, and the limit is %d", len(id), MaxKey))
+		k.err = fmt.Errorf("retrysql: Key.ID has %d bytes, and the limit is %d", len(id), MaxKey)
 	case len(scope) > MaxKey:
-		k.err = permanent(fmt.Errorf("retrysql: Key.Scope has %d bytes, and the limit is %d", len(scope), MaxKey))
+		k.err = fmt.Errorf("retrysql: Key.Scope has %d bytes, and the limit is %d", len(scope), MaxKey)
 	default:
 		k.id, k.fingerprint = digest([]byte(strconv.Itoa(len(scope))+":"+scope+id)), digest(fingerprint)
 	}
@@ -75,8 +75,8 @@ func (k *Key) Err() error { return k.err }
 // one has been committed.
 func (t *Table) Claim(ctx context.Context, s Session, k *Key, id ID) (claimed bool, err error) {
 	// Sweeping goes by expiry, so the key never outlasts the receipt with its result.
-	n, err := s.Exec(ctx, t.claim, k.id, id.expires()-1, k.fingerprint, string(id))
-	return n == 1, t.failed("writing to", err)
+	claimed, err = insert(ctx, s, t.claim, k.id, id.expires()-1, k.fingerprint, string(id))
+	return claimed, t.failed("writing to", err)
 }
 
 // Result returns what the transaction that has k stored, on a session that is in none.

@@ -66,7 +66,7 @@ var ErrExpired = errors.New("the receipt is past its retention, so its absence p
 func (t *Table) Settle(ctx context.Context, s Session, id ID) (committed bool, err error) {
 	var rows [][]string
 	err = t.alone(ctx, s, func() (err error) {
-		if _, err = s.Exec(ctx, t.void, string(id), id.expires()); err == nil {
+		if _, err = insert(ctx, s, t.void, string(id), id.expires()); err == nil {
 			rows, err = s.Query(ctx, t.ask, string(id))
 		}
 		return err

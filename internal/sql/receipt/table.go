@@ -43,10 +43,10 @@ type syntax struct {
 	options string
 	lock    string // keeps other sessions from creating a table meanwhile
 
-	begin          string // a transaction that sees what others commit, and conflicts with none
-	insert, unless string // around the values of a row that may be there already
-	now            string // by the server's clock, in Unix milliseconds
-	sweep          string
+	begin  string // a transaction that sees what others commit, and conflicts with none
+	unless string // follows the insert of a row that may be there already
+	now    string // by the server's clock, in Unix milliseconds
+	sweep  string
 }
 
 var syntaxes = map[dialect.Dialect]syntax{
@@ -56,9 +56,9 @@ var syntaxes = map[dialect.Dialect]syntax{
 		index:   "UNIQUE (expires, id)",
 		lock:    "SELECT pg_advisory_xact_lock(1919251570, 1)",
 		begin:   "BEGIN ISOLATION LEVEL READ COMMITTED",
-		insert:  "INSERT", unless: " ON CONFLICT DO NOTHING",
-		now:   "(extract(epoch FROM statement_timestamp()) * 1000)::bigint",
-		sweep: "DELETE FROM {table} WHERE id = ANY (ARRAY({expired} FOR UPDATE SKIP LOCKED))",
+		unless:  " ON CONFLICT DO NOTHING",
+		now:     "(extract(epoch FROM statement_timestamp()) * 1000)::bigint",
+		sweep:   "DELETE FROM {table} WHERE id = ANY (ARRAY({expired}))",
 	},
 	dialect.MySQL: {
 		quote:   func(name string) string { return "`" + name + "`" },
@@ -66,7 +66,6 @@ var syntaxes = map[dialect.Dialect]syntax{
 		index:   "KEY (expires)",
 		options: " ENGINE = InnoDB",
 		begin:   "START TRANSACTION", // its snapshot is taken at the first read, which comes after any wait
-		insert:  "INSERT IGNORE",
 		now:     "(UNIX_TIMESTAMP() * 1000)",
 		sweep:   "DELETE FROM {table} WHERE expires < {now} ORDER BY expires LIMIT " + sweepRows,
 	},
@@ -75,9 +74,9 @@ var syntaxes = map[dialect.Dialect]syntax{
 		columns: strings.NewReplacer("{text}", "text", "{bytes}", "blob"),
 		index:   "UNIQUE (expires, id)",
 		begin:   "BEGIN",
-		insert:  "INSERT", unless: " ON CONFLICT DO NOTHING",
-		now:   "(strftime('%s') * 1000)",
-		sweep: "DELETE FROM {table} WHERE id IN ({expired})",
+		unless:  " ON CONFLICT DO NOTHING",
+		now:     "(strftime('%s') * 1000)",
+		sweep:   "DELETE FROM {table} WHERE id IN ({expired})",
 	},
 }
 
@@ -124,15 +123,15 @@ func New(name string, retention time.Duration) (Tables, error) {
 			}
 			return text
 		}
-		const into = " INTO {table} (format, id, expires, committed"
+		const into = "INSERT INTO {table} (format, id, expires, committed"
 		tables[d] = &Table{
 			name: name, retention: retention, lock: s.lock, begin: s.begin,
 			ddl:         complete(s.columns.Replace(ddl) + s.index + "\n)" + s.options),
-			write:       complete("INSERT" + into + ") VALUES (" + format + ", ?, ?, 1)"),
-			writeResult: complete("INSERT" + into + ", result) VALUES (" + format + ", ?, ?, 1, ?)"),
-			void:        complete(s.insert + into + ") VALUES (" + format + ", ?, ?, 0)" + s.unless),
+			write:       complete(into + ") VALUES (" + format + ", ?, ?, 1)"),
+			writeResult: complete(into + ", result) VALUES (" + format + ", ?, ?, 1, ?)"),
+			void:        complete(into + ") VALUES (" + format + ", ?, ?, 0)" + s.unless),
 			ask:         complete("SELECT committed, CASE WHEN expires < {now} THEN 1 ELSE 0 END FROM {table} WHERE id = ?"),
-			claim:       complete(s.insert + into + ", fingerprint, receipt) VALUES (" + format + ", ?, ?, 1, ?, ?)" + s.unless),
+			claim:       complete(into + ", fingerprint, receipt) VALUES (" + format + ", ?, ?, 1, ?, ?)" + s.unless),
 			find: complete("SELECT k.fingerprint, coalesce(r.committed, 0), coalesce(r.result, '') " +
 				"FROM {table} k LEFT JOIN {table} r ON r.id = k.receipt WHERE k.id = ?"),
 			sweep: complete(s.sweep),
@@ -189,6 +188,16 @@ func (t *Table) alone(ctx context.Context, s Session, fn func() error) error {
 		_ = exec(ctx, s, "ROLLBACK")
 	}
 	return err
+}
+
+// insert runs one with syntax.unless, and reports whether the row is new. MySQL has no
+// such clause that would not also hide a broken CHECK, but its transaction goes on.
+func insert(ctx context.Context, s Session, text string, args ...any) (bool, error) {
+	n, err := s.Exec(ctx, text, args...)
+	if dialect.OfError(err) == dialect.MySQL && strings.Contains(err.Error(), "Error 1062") {
+		return false, nil
+	}
+	return n == 1, err
 }
 
 func exec(ctx context.Context, s Session, texts ...string) (err error) {

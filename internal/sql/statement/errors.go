@@ -27,6 +27,22 @@ func (e ConnectionError) Error() string { return string(e) }
 // SQLState returns the code of a connection failure.
 func (ConnectionError) SQLState() string { return "08006" }
 
+// Proven returns err such that retry.HadNoEffect holds of it.
+func Proven(err error) error {
+	if retry.HadNoEffect(err) {
+		return err
+	}
+	return &known.Marker{Err: err, Proven: true}
+}
+
+// Refusal returns err, which may be nil, as the permanent error of a call that did nothing.
+func Refusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &known.Marker{Err: err, Class: known.Permanent, Proven: true}
+}
+
 // IsMarked reports whether err has been given a class, which no driver does.
 func IsMarked(err error) bool {
 	_, marks := known.Read(err, nil)

@@ -157,8 +157,12 @@ func (x *exchange) failed(ctx context.Context, s Session, sent bool, err error) 
 	if !undone {
 		o.Effect, o.Final = adapter.Perhaps, !x.resends
 	}
-	if x.ordinary == nil && !reviewed && x.Pinned == nil && !x.Harmless && x.wasInTx(ctx, s, d, health, fact) {
-		o.Final = true
+	switch {
+	case x.ordinary != nil, reviewed, x.Pinned != nil:
+	case x.Harmless: // lib/pq gives up a session on which BEGIN finds a transaction
+		o.Final = o.Final || fact.Class == known.Unknown && s.State().MayBeInTx(d)
+	default:
+		o.Final = o.Final || x.wasInTx(ctx, s, d, health, fact)
 	}
 	return o
 }

@@ -20,8 +20,8 @@ import (
 const defaultRetention = 24 * time.Hour
 
 var (
-	errClosed       = retry.Permanent(errors.New("sql: database is closed"))
-	errKeyWithoutTx = retry.Permanent(errors.New("retrysql: a key is for a transaction, and this write is in none"))
+	errClosed       = Refusal(errors.New("sql: database is closed"))
+	errKeyWithoutTx = Refusal(errors.New("retrysql: a key is for a transaction, and this write is in none"))
 )
 
 // Defaults is the policy of a database. Conflicts are routine and each round has only
@@ -71,7 +71,7 @@ func NewSender[O ~func(*Settings) error](p *retry.Policy, opts []O) *Sender {
 	case set.Retention != 0:
 		err = errors.New("retrysql: WithReceiptRetention needs WithReceipts")
 	}
-	s.Err = retry.Permanent(err)
+	s.Err = Refusal(err)
 	s.closed, s.close = context.WithCancel(context.Background())
 	s.closed.Done() // made now, so that it belongs to no testing/synctest bubble of a call
 	return s
@@ -179,7 +179,14 @@ func (s *Sender) Safety(ctx context.Context) adapter.Safety {
 
 // Accepted takes note of a text that succeeded.
 func (s *Sender) Accepted(text dialect.Text) {
-	if text.Changes(s.Dialect()) && !s.wrote.Load() {
+	if text.Changes(s.Dialect()) {
+		s.Wrote()
+	}
+}
+
+// Wrote takes note that the database has accepted a write.
+func (s *Sender) Wrote() {
+	if !s.wrote.Load() {
 		s.wrote.Store(true)
 	}
 }

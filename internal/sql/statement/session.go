@@ -2,6 +2,7 @@ package statement
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/retry/retry"
@@ -84,7 +85,7 @@ func (s *Sender) Review(ctx context.Context, session Session, err error) Health 
 	defer cancel()
 	switch fact := known.RecognizeSQL(err); {
 	case fact.Sign == known.ReadOnly:
-		if s.IsDemoted(ctx, session) || s.refusedByAnother(ctx, session) {
+		if s.IsDemoted(ctx, session, err) || s.refusedByAnother(ctx, session) {
 			session.Retire(true)
 			return Demoted
 		}
@@ -112,7 +113,10 @@ func (s *Sender) Lose(session Session) {
 
 // IsDemoted asks, after a write was refused as read-only, whether a new session may
 // take it. Where the server cannot say, that is so if it would be the same as this one.
-func (s *Sender) IsDemoted(ctx context.Context, session Session) bool {
+func (s *Sender) IsDemoted(ctx context.Context, session Session, refusal error) bool {
+	if strings.Contains(known.Text(refusal), "Error 1792") { // MySQL's for a transaction, which may be over by now
+		return false
+	}
 	answer := s.Dialect().Demoted(ctx, Questions(session))
 	return answer == dialect.Yes || answer == dialect.Unanswered && !session.State().Altered
 }

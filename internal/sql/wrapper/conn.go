@@ -54,7 +54,7 @@ func (c *conn) pinned(ctx context.Context) (statement.Session, error) {
 		return nil, nil
 	case c.cursors > 0: // a driver may call a connection invalid for no more than that
 		return s, nil
-	case !s.valid(), s.state.Unchecked && s.Ping(ctx) != nil && ctx.Err() == nil:
+	case s.dead(ctx), s.state.Unchecked && s.Ping(ctx) != nil && ctx.Err() == nil:
 		return nil, driver.ErrBadConn
 	default:
 		return s, nil

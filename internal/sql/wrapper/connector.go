@@ -60,8 +60,7 @@ func (c *Connector) open(ctx context.Context, holder *conn) (*session, error) {
 		return nil, adapter.HookError(err)
 	}
 	d := dialect.OfDriver(conn)
-	c.Sender.Learn(d)
-	s.conn, s.state.Unwrapped, s.checksIdle = conn, d != dialect.Unknown, checksIdle(conn, d)
+	s.conn, s.state.Unwrapped, s.checksIdle = conn, d != dialect.Unknown, checksIdle(conn, c.Sender.Learn(d))
 	s.state.NoPing = !implements[driver.Pinger](conn)
 	s.state.Unchecked = !s.checksIdle // a pooler opens a session whether or not it can reach the server
 	return s, nil

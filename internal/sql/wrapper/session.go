@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/dialect"
+	"github.com/retry/retry/internal/known"
 	"github.com/retry/retry/internal/sql/receipt"
 	"github.com/retry/retry/internal/sql/statement"
 )
@@ -53,7 +54,7 @@ func (s *session) Ping(ctx context.Context) error {
 	switch {
 	case s.reading():
 		return nil
-	case !s.valid():
+	case s.dead(ctx):
 		return driver.ErrBadConn
 	}
 	err := ping(ctx, s.conn)
@@ -103,7 +104,17 @@ func (s *session) Release() {
 	}
 }
 
-// valid reports whether the connection works, as far as anyone knows.
+// dead reports whether the driver has given the connection up. That it is not valid
+// may only mean that it is unfit for the pool, as modernc's is after a cancellation.
+func (s *session) dead(ctx context.Context) bool {
+	if s == nil || s.valid() {
+		return s == nil
+	}
+	_, err := s.Query(ctx, "SELECT 1")
+	return known.Is(err, driver.ErrBadConn)
+}
+
+// valid reports whether the connection is fit for the pool, as far as anyone knows.
 func (s *session) valid() bool {
 	if s == nil || s.closed || s.lost {
 		return false
