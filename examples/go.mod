@@ -7,6 +7,7 @@ require (
 	github.com/prometheus/client_golang v1.25.0
 	github.com/retry/retry v0.0.0
 	github.com/retry/retry/retryotel v0.0.0
+	github.com/retry/retry/retrypgx v0.0.0
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
@@ -52,3 +53,5 @@ require (
 replace github.com/retry/retry => ../
 
 replace github.com/retry/retry/retryotel => ../retryotel
+
+replace github.com/retry/retry/retrypgx => ../retrypgx

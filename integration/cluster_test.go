@@ -32,6 +32,8 @@ type cluster struct {
 	driver           string // for the test's own statements
 	admin            string // a format for the DSN, given the address
 
+	position, awaitPosition string // of replication, in MySQL and MariaDB
+
 	named   atomic.Pointer[server.Server]
 	relay   *proxy.Proxy   // the name, for PgBouncer
 	bouncer *server.Server // nil for MariaDB
@@ -56,7 +58,7 @@ func mariadbCluster(t *testing.T) *cluster {
 	start := func(flags ...string) *server.Server {
 		return own(t, func() (*server.Server, error) { return server.MariaDBWith(flags...) })
 	}
-	c := &cluster{driver: "mysql", admin: "root@tcp(%s)/"}
+	c := &cluster{driver: "mysql", admin: "root@tcp(%s)/", position: "SELECT @@gtid_binlog_pos", awaitPosition: "SELECT MASTER_GTID_WAIT(?, 60)"}
 	c.primary, c.standby = start("--server-id=1", "--log-bin=log"), start("--server-id=2", "--read-only")
 	c.run(t, c.primary, "CREATE DATABASE app", "USE app", createEntries, "GRANT ALL ON app.* TO app IDENTIFIED BY 'app'")
 	_, port, _ := net.SplitHostPort(c.primary.Addr)
@@ -67,13 +69,31 @@ func mariadbCluster(t *testing.T) *cluster {
 	return c
 }
 
-// catchUp waits until MariaDB's replica has all that its primary has.
+func mysqlCluster(t *testing.T) *cluster {
+	t.Helper()
+	start := func(flags ...string) *server.Server {
+		flags = append(flags, "--log-bin=log", "--gtid-mode=ON", "--enforce-gtid-consistency")
+		return own(t, func() (*server.Server, error) { return server.MySQLWith(flags...) })
+	}
+	c := &cluster{driver: "mysql", admin: "root@tcp(%s)/", position: "SELECT @@gtid_executed", awaitPosition: "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 60)"}
+	c.primary, c.standby = start("--server-id=1"), start("--server-id=2", "--read-only")
+	c.run(t, c.primary, "CREATE DATABASE app", "USE app", createEntries, "CREATE USER app IDENTIFIED BY 'app'", "GRANT ALL ON app.* TO app")
+	_, port, _ := net.SplitHostPort(c.primary.Addr)
+	c.run(t, c.standby, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1, "+
+		"SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 1000, SOURCE_PORT = "+port, "START REPLICA")
+	c.catchUp(t)
+	c.admin += "app"
+	c.point(c.primary)
+	return c
+}
+
+// catchUp waits until a replica of MySQL or MariaDB has all that its primary has.
 func (c *cluster) catchUp(t *testing.T) {
 	t.Helper()
 	var position string
-	require.NoError(t, c.open(t, c.primary).QueryRow("SELECT @@gtid_binlog_pos").Scan(&position))
+	require.NoError(t, c.open(t, c.primary).QueryRow(c.position).Scan(&position))
 	var timedOut int
-	require.NoError(t, c.open(t, c.standby).QueryRow("SELECT MASTER_GTID_WAIT(?, 60)", position).Scan(&timedOut))
+	require.NoError(t, c.open(t, c.standby).QueryRow(c.awaitPosition, position).Scan(&timedOut))
 	require.Zero(t, timedOut)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/retry/retry/retrypgx"
 	"github.com/retry/retry/retrysql"
 )
 
@@ -24,8 +25,9 @@ func Example_pgxPool() {
 		panic(err)
 	}
 
+	db := retrypgx.New(pool, policy)
 	opts := pgx.TxOptions{IsoLevel: pgx.Serializable}
-	err = retrysql.InNativeTx(ctx, pool, opts, func(ctx context.Context, tx pgx.Tx) error {
+	err = retrysql.InNativeTx(ctx, db, opts, func(ctx context.Context, tx pgx.Tx) error {
 		_, err := tx.Exec(ctx, "UPDATE accounts SET balance = balance + 10 WHERE id = 1")
 		return err
 	}, policy)

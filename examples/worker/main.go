@@ -1,5 +1,6 @@
 // Worker consumes a queue on embedded SQLite. A message that fails is delivered
-// again later or moved to a dead-letter table, as Policy.Redeliver decides.
+// again later or moved to a dead-letter table, as Policy.Redeliver decides. Its ID
+// is the key of its transaction, so one that comes twice has its effect once.
 package main
 
 import (
@@ -11,6 +12,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strconv"
 	"time"
 
 	_ "modernc.org/sqlite"
@@ -20,11 +22,12 @@ import (
 )
 
 const schema = `
-CREATE TABLE queue (id INTEGER PRIMARY KEY, body TEXT, deliveries INTEGER DEFAULT 0, due INTEGER DEFAULT 0);
+CREATE TABLE queue (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT, deliveries INTEGER DEFAULT 0, due INTEGER DEFAULT 0);
 CREATE TABLE dead_letters (id INTEGER PRIMARY KEY, body TEXT, reason TEXT);
-INSERT INTO queue (body) VALUES ('fine'), ('flaky'), ('malformed'), ('hopeless');`
+CREATE TABLE invoices (body TEXT);
+INSERT INTO queue (body) VALUES ('fine'), ('flaky'), ('malformed'), ('hopeless'), ('unacknowledged');`
 
-var policy = retry.MustNew(retry.WithName("mail"), retry.WithMaxAttempts(4))
+var policy = retry.MustNew(retry.WithName("billing"), retry.WithMaxAttempts(4))
 
 type message struct {
 	id, delivery int
@@ -41,7 +44,7 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer) error {
-	db, err := sql.Open("sqlite", ":memory:")
+	db, err := retrysql.Open("sqlite", ":memory:", nil, retrysql.WithReceipts("receipts"))
 	if err != nil {
 		return err
 	}
@@ -50,17 +53,23 @@ func run(ctx context.Context, out io.Writer) error {
 	if _, err := db.ExecContext(ctx, schema); err != nil {
 		return err
 	}
+	if err := retrysql.CreateReceipts(ctx, db, "receipts"); err != nil {
+		return err
+	}
 
 	for {
 		m, err := receive(ctx, db)
 		if errors.Is(err, sql.ErrNoRows) {
-			return listDeadLetters(ctx, db, out)
+			return report(ctx, db, out)
 		}
 		if err != nil {
 			return err
 		}
-		failure := handle(m)
+		failure := handle(ctx, db, m)
 		fmt.Fprintf(out, "%s, delivery %d: error: %v\n", m.body, m.delivery, failure)
+		if m.body == "unacknowledged" && m.delivery == 1 {
+			continue // as if the worker had crashed just here
+		}
 		// The outcome is recorded even at shutdown.
 		if err := settle(context.WithoutCancel(ctx), db, m, failure); err != nil {
 			return err
@@ -68,14 +77,18 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 }
 
-func handle(m message) error {
+func handle(ctx context.Context, db *sql.DB, m message) error {
 	switch {
 	case m.body == "malformed":
-		return retry.Permanent(errors.New("no recipient"))
+		return retry.Permanent(errors.New("no customer"))
 	case m.body == "hopeless", m.body == "flaky" && m.delivery < 3:
-		return errors.New("mail server unavailable")
+		return errors.New("price list unavailable")
 	}
-	return nil
+	ctx = retrysql.Once(ctx, retrysql.Key{Scope: "billing", ID: strconv.Itoa(m.id), Fingerprint: []byte(m.body)})
+	return retrysql.InTx(ctx, db, nil, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO invoices VALUES (?)`, m.body)
+		return err
+	}, nil)
 }
 
 // receive waits for the next message. It counts the delivery first, so that a
@@ -112,13 +125,19 @@ func settle(ctx context.Context, db *sql.DB, m message, failure error) error {
 	}, nil)
 }
 
-func listDeadLetters(ctx context.Context, db *sql.DB, out io.Writer) error {
+func report(ctx context.Context, db *sql.DB, out io.Writer) error {
+	var invoices string
+	if err := db.QueryRowContext(ctx, `SELECT group_concat(body, ', ' ORDER BY body) FROM invoices`).Scan(&invoices); err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "\nInvoices:", invoices)
+
 	rows, err := db.QueryContext(ctx, `SELECT body, reason FROM dead_letters ORDER BY id`)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	fmt.Fprintln(out, "\nDead letters:")
+	fmt.Fprintln(out, "Dead letters:")
 	for rows.Next() {
 		var body, reason string
 		if err := rows.Scan(&body, &reason); err != nil {

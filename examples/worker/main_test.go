@@ -13,7 +13,8 @@ func TestWorker(t *testing.T) {
 	require.NoError(t, run(t.Context(), &out))
 	deliveries, dead, _ := strings.Cut(out.String(), "Dead letters:\n")
 	assert.Contains(t, deliveries, "flaky, delivery 3: error: <nil>")
-	assert.Equal(t, 1+3+1+4, strings.Count(deliveries, "delivery"))
-	assert.Equal(t, "  malformed: no recipient\n"+
-		"  hopeless: retry mail: gave up after 4 attempts (attempt limit reached): mail server unavailable\n", dead)
+	assert.Contains(t, deliveries, "Invoices: fine, flaky, unacknowledged\n")
+	assert.Equal(t, 1+3+1+4+2, strings.Count(deliveries, "delivery"))
+	assert.Equal(t, "  malformed: no customer\n"+
+		"  hopeless: retry billing: gave up after 4 attempts (attempt limit reached): price list unavailable\n", dead)
 }
