@@ -73,14 +73,18 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// A history is the events of the calls of one goroutine.
+// A history is the events of the calls of one goroutine, other than their waits.
 type history struct{ events []retry.Event }
 
 // policy makes three attempts without waiting, and reports to h.
 func (h *history) policy(opts ...retry.Option) *retry.Policy {
 	return retry.MustNew(append([]retry.Option{
 		retry.WithBackoff(retry.Constant(0)),
-		retry.WithObserver(func(_ context.Context, e retry.Event) { h.events = append(h.events, e) }),
+		retry.WithObserver(func(_ context.Context, e retry.Event) {
+			if e.Kind != retry.EventWait {
+				h.events = append(h.events, e)
+			}
+		}),
 	}, opts...)...)
 }
 
