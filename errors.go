@@ -49,6 +49,7 @@ var (
 // took effect. It is false for what it cannot tell, such as a bare context error
 // from Scan or http.Client's own timeout, and for nil.
 //
+// It says nothing of an earlier call, even one with the same idempotency key.
 // It speaks of the writes that went through adapters. If there were none, it goes
 // by the errors of all attempts: each must be a server's refusal, such as a 4xx or
 // a broken constraint, or be marked [NoEffect].

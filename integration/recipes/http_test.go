@@ -102,7 +102,7 @@ func TestPaidPerhapsPaidNotPaid(t *testing.T) {
 			case retry.HadNoEffect(err):
 				state = "not paid"
 			default:
-				state = "perhaps paid" // ask again later, with the same key
+				state = "perhaps paid" // until a later call with the same key succeeds
 			}
 
 			assert.Equal(t, want, state)
@@ -111,7 +111,7 @@ func TestPaidPerhapsPaidNotPaid(t *testing.T) {
 }
 
 func TestAStreamFromALanguageModel(t *testing.T) {
-	for want, first := range map[string]string{"abcd": "", "ab": "a\nb\n"} {
+	for first, want := range map[string]string{"no header": "abcd", "": "abcd", "a\nb\n": "ab"} {
 		synctest.Test(t, func(t *testing.T) {
 			var n atomic.Int64
 			base := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -119,13 +119,16 @@ func TestAStreamFromALanguageModel(t *testing.T) {
 					_, _ = io.WriteString(w, "a\nb\nc\nd\n")
 					return
 				}
-				_, _ = io.WriteString(w, first)
-				_ = http.NewResponseController(w).Flush()
+				if first != "no header" {
+					_, _ = io.WriteString(w, first)
+					_ = http.NewResponseController(w).Flush()
+				}
 				<-r.Context().Done()
 			})
-			ctx, policy, out := t.Context(), retry.MustNew(), new(strings.Builder)
+			ctx, out := t.Context(), new(strings.Builder)
 
-			transport := retryhttp.NewTransport(base, nil, retryhttp.WithIdempotent(), retryhttp.WithStallTimeout(30*time.Second))
+			policy := retry.MustNew(retry.WithAttemptTimeout(30 * time.Second))
+			transport := retryhttp.NewTransport(base, policy, retryhttp.WithIdempotent(), retryhttp.WithStallTimeout(30*time.Second))
 
 			complete := func(ctx context.Context, onText func(string)) error {
 				req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://model", nil)
@@ -151,7 +154,7 @@ func TestAStreamFromALanguageModel(t *testing.T) {
 					return retry.Permanent(err) // a second run would show it again
 				}
 				return err
-			}, policy)
+			}, nil)
 
 			assert.Equal(t, want, out.String())
 			assert.Equal(t, want == "abcd", err == nil)
@@ -160,22 +163,42 @@ func TestAStreamFromALanguageModel(t *testing.T) {
 }
 
 func TestASecondHost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		client := &http.Client{Transport: retryhttp.NewTransport(serve(t, downFor(0)), nil)}
-		ctx, hosts := t.Context(), []string{"http://dead", "http://second"}
+	for first, takes := range map[string]time.Duration{"dead": 0, "throttling": 0, "relaying": 0, "wrong": 0, "silent": time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, hosts := t.Context(), []string{"http://" + first, "http://second"}
+			base := serve(t, func(w http.ResponseWriter, r *http.Request) {
+				switch r.Host {
+				case "throttling":
+					w.Header().Set("Retry-After", "120")
+					w.WriteHeader(http.StatusTooManyRequests)
+				case "relaying":
+					w.Header().Set("Retry-Attempts", "3")
+					w.WriteHeader(http.StatusBadGateway)
+				case "wrong":
+					w.WriteHeader(http.StatusNotFound)
+				case "silent":
+					<-r.Context().Done()
+				}
+			})
 
-		eachOnce := retry.MustNew(retry.WithMaxAttempts(len(hosts)), retry.WithBackoff(retry.Constant(0)),
-			retry.WithAttemptTimeout(time.Second), retry.WithoutBudget())
-		call := func() error {
-			return retry.Do(ctx, func(ctx context.Context) error {
-				return get(retryhttp.NoRetries(ctx), client, hosts[retry.Attempt(ctx)-1])
-			}, eachOnce)
-		}
+			client := &http.Client{Transport: retryhttp.NewTransport(base, retry.MustNew(retry.WithAttemptTimeout(time.Second)))}
+			eachOnce := retry.MustNew(retry.WithMaxAttempts(len(hosts)), retry.WithBackoff(retry.Constant(0)),
+				retry.WithoutBudget(), retry.WithoutLayerCounting())
+			call := func() error {
+				return retry.Do(ctx, func(ctx context.Context) error {
+					err := get(retryhttp.NoRetries(ctx), client, hosts[retry.Attempt(ctx)-1])
+					if err != nil && retry.Attempt(ctx) < len(hosts) {
+						return errors.New(err.Error()) // one host's wait or verdict does not bind the next
+					}
+					return err
+				}, eachOnce)
+			}
 
-		failed, slowest := traffic(10*time.Second, call)
-		assert.Zero(t, failed)
-		assert.Equal(t, 10*time.Millisecond, slowest)
-	})
+			failed, slowest := traffic(3*time.Second, call)
+			assert.Zero(t, failed, first)
+			assert.Equal(t, takes, slowest, first)
+		})
+	}
 }
 
 func TestACommandLineTool(t *testing.T) {

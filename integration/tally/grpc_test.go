@@ -68,6 +68,7 @@ func grpcServer(t *testing.T, l *ledger) string {
 		case resetBefore, dropAfter:
 			p, _ := peer.FromContext(ctx)
 			sockets.drop(p.Addr.String())
+			return status.Error(codes.Internal, "the connection is being dropped")
 		case resetAfter:
 			return status.Error(codes.ResourceExhausted, "the reply is too large")
 		case dawdle:
