@@ -137,6 +137,23 @@ func TestWriteToMyISAM(t *testing.T) {
 	})
 }
 
+func TestConnectionLostAfterAWriteToMyISAM(t *testing.T) {
+	each(t, mysqls, func(t *testing.T, d *database) {
+		lose := func(ctx context.Context, tx dialect.Executor) error {
+			d.proxy.Arm(proxy.CloseAfterCommit)
+			return run(ctx, tx, "SELECT '"+proxy.Mark+"'")
+		}
+		d.eachForm(t, func(t *testing.T, _ *sql.DB, inTx inTx) { d.isRerun(t, inTx, lose) })
+
+		sqltest.Must(t, d.direct, "ALTER TABLE entries ENGINE = MyISAM")
+		d.eachForm(t, func(t *testing.T, _ *sql.DB, inTx inTx) {
+			d.leavesOneEntry(t, inTx, func(ctx context.Context, tx dialect.Executor) error { return cmp.Or(run(ctx, tx, enter), lose(ctx, tx)) })
+			d.proxy.Arm(proxy.CloseAfterCommit)
+			d.leavesOneEntry(t, inTx, func(ctx context.Context, tx dialect.Executor) error { return run(ctx, tx, markedEnter) })
+		})
+	})
+}
+
 func TestCommitByTheFunctionAndThenATimeout(t *testing.T) {
 	each(t, sqltest.All, func(t *testing.T, d *database) {
 		d.eachForm(t, func(t *testing.T, _ *sql.DB, inTx inTx) {

@@ -12,7 +12,6 @@ import (
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/dialect"
-	"github.com/retry/retry/internal/known"
 	"github.com/retry/retry/internal/options"
 	"github.com/retry/retry/internal/sql/receipt"
 )
@@ -207,40 +206,4 @@ func Declared(ctx context.Context) adapter.Safety {
 		return adapter.Idempotent
 	}
 	return adapter.Unsafe
-}
-
-// An Identity is the dialect of a database, as far as that has shown itself. It is
-// safe for concurrent use.
-type Identity struct {
-	dialect atomic.Uint32
-	asked   atomic.Bool
-}
-
-// Dialect returns what is known.
-func (id *Identity) Dialect() dialect.Dialect { return dialect.Dialect(id.dialect.Load()) }
-
-// Learn takes in what a driver's type or error shows, and returns what is known.
-func (id *Identity) Learn(d dialect.Dialect) dialect.Dialect {
-	if d != dialect.Unknown {
-		id.dialect.CompareAndSwap(0, uint32(d))
-	}
-	return id.Dialect()
-}
-
-// Identify is Dialect that asks the server, unless that has been done. This fails a
-// transaction on PostgreSQL. The error says that the server was not reached.
-func (id *Identity) Identify(ctx context.Context, s dialect.Session) (_ dialect.Dialect, err error) {
-	if id.Dialect() != dialect.Unknown || id.asked.Load() {
-		return id.Dialect(), nil
-	}
-	s.Exec = func(ctx context.Context, text string) error {
-		_, err = s.Query(ctx, text) // a wrapper may take any Exec for a write
-		return err
-	}
-	d := id.Learn(dialect.Identify(ctx, s))
-	if fact := known.RecognizeSQL(err); err != nil && (ctx.Err() != nil || fact.Class == known.Transient || fact.Sign == known.Ended) {
-		return d, err
-	}
-	id.asked.Store(true)
-	return d, nil
 }

@@ -1,6 +1,7 @@
 package transaction
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/retry/retry/adapter"
@@ -15,6 +16,7 @@ type attempt[T any] struct {
 	*run[T]
 	link   *link
 	handle Handle[T]
+	called bool // fn has been
 
 	// These are for a transaction with no Tx beneath it.
 	unseen  bool
@@ -109,6 +111,11 @@ func (a *attempt[T]) setMark(ctx context.Context) (ready bool, err error) {
 	if a.dialect, err = server.Identify(ctx, ask); err != nil || a.dialect == dialect.PostgreSQL && before != a.dialect {
 		return false, err
 	}
+	if a.afterLoss {
+		if refusal, err := afterLoss(ctx, &server.Identity, ask); refusal != nil || err != nil {
+			return false, cmp.Or(refusal, err)
+		}
+	}
 	if a.ReadOnly || server.unmarked.Load() {
 		return true, nil
 	}
@@ -123,6 +130,7 @@ func (a *attempt[T]) setMark(ctx context.Context) (ready bool, err error) {
 
 // call calls fn, and rolls back if it panics or ends its goroutine.
 func (a *attempt[T]) call(ctx context.Context) error {
+	a.called = true
 	returned := false
 	defer func() {
 		if !returned {

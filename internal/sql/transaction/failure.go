@@ -9,7 +9,9 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/dialect"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/sql/statement"
 )
 
 var errNotUndone = errors.New("the transaction may not have been undone: fn must not commit or roll back, " +
@@ -64,6 +66,17 @@ func fnFailed(err, rollbackErr error) failure {
 // notUndone is the failure of a transaction of which some may stand.
 func notUndone(err error) failure {
 	return failure{Outcome: adapter.Outcome{Err: fmt.Errorf("%w: %w", errNotUndone, err), Class: retry.ClassPermanent}}
+}
+
+// afterLoss returns why a transaction that had written when its session was lost must
+// not be run again, if there is a reason. s is a new session.
+func afterLoss(ctx context.Context, id *statement.Identity, s dialect.Session) (refusal, err error) {
+	table, err := id.TableWithoutTransactions(ctx, s)
+	if table != "" {
+		refusal = fmt.Errorf("retrysql: the transaction lost its connection, and a write to table %s, which has no transactions, would stand: %w",
+			table, retry.ErrOutcomeUnknown)
+	}
+	return refusal, err
 }
 
 // wasEnded reports whether err, from Commit or Rollback, shows that the transaction

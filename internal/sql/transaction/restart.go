@@ -3,6 +3,7 @@ package transaction
 import (
 	"context"
 
+	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/dialect"
 	"github.com/retry/retry/internal/known"
 	"github.com/retry/retry/internal/sql/statement"
@@ -25,6 +26,7 @@ func (t *Tx) abandon(ctx context.Context, st *statement.Statement, err error) er
 	if health == statement.Working {
 		return nil
 	}
+	t.afterLoss = t.afterLoss || health == statement.Lost && t.wrote && t.sender.Safety(t.ctx) == adapter.Unsafe
 	_ = t.abort(ctx) // its session is about to be closed
 	return statement.Reviewed{Err: err, Health: health}
 }

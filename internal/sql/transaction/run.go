@@ -55,12 +55,14 @@ type Result interface {
 // A run is the attempts at one transaction.
 type run[T any] struct {
 	Source[T]
-	fn       func(context.Context, T) error
-	result   Result // may be nil
-	ctx      context.Context
-	policy   *retry.Policy
-	keyed    bool
-	demotion statement.Demotion
+	fn        func(context.Context, T) error
+	result    Result // may be nil
+	ctx       context.Context
+	policy    *retry.Policy
+	keyed     bool
+	unsafe    bool // by the word of the context and the policy, whatever its key
+	afterLoss bool // an attempt has lost its session after fn began
+	demotion  statement.Demotion
 }
 
 // Run is every form of retrysql.InTx. result and p may be nil.
@@ -76,13 +78,15 @@ func Run[T any](ctx context.Context, source Source[T], fn func(context.Context, 
 		call.Safety = statement.Declared(ctx)
 	}
 
+	r.unsafe = !r.ReadOnly && r.policy.Terms(statement.Declared(ctx)).Safety == adapter.Unsafe
+
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stop := func() bool { return false }
 	defer func() { stop() }()
 	return retry.Run(ctx, call, func(ctx context.Context, _ adapter.Attempt) adapter.Outcome {
 		stop() // closing the database ends a wait, and leaves an attempt alone
-		l := &link{call: r.ctx}
+		l := &link{call: r.ctx, afterLoss: r.afterLoss}
 		o := r.attempt(ctx, l)
 		if sender := l.read().sender; sender != nil && o.Err != nil {
 			stop = sender.OnClose(cancel)
@@ -104,6 +108,7 @@ func (r *run[T]) attempt(ctx context.Context, l *link) adapter.Outcome {
 	}()
 	f, n := a.transact(ctx), l.read()
 	seen := n.sender != nil
+	r.afterLoss = r.afterLoss || r.unsafe && a.called && (f.lost() || f.sign == known.Broken || ctx.Err() != nil)
 	switch {
 	case n.repeated:
 		return r.repeat(n.result)

@@ -50,11 +50,12 @@ type Tx struct {
 	failure error // the latest that says something of the session
 
 	// What is done in it may outlast a rollback.
-	exposed bool
-	early   adapter.Write // tells the calls around it so
-	mark    dialect.Mark  // from just before a text that may end it
-	outside bool          // the server has rolled it back, and what follows commits by itself
-	leaked  bool          // some of it is known to stand
+	exposed   bool
+	early     adapter.Write // tells the calls around it so
+	mark      dialect.Mark  // from just before a text that may end it
+	outside   bool          // the server has rolled it back, and what follows commits by itself
+	leaked    bool          // some of it is known to stand
+	afterLoss bool          // it is begun again, after writes on a session that was lost
 
 	receipts
 }
@@ -62,7 +63,7 @@ type Tx struct {
 // Begin begins a transaction, with retries.
 func Begin(ctx context.Context, sender *statement.Sender, conn Conn, opts Options) (*Tx, error) {
 	t := &Tx{Options: opts, sender: sender, conn: conn, ctx: ctx, link: linkOf(ctx), empty: opts.Pinned == nil}
-	t.onFailure = t.failed
+	t.onFailure, t.afterLoss = t.failed, t.link != nil && t.link.afterLoss
 	t.link.attach(sender)
 	if err := t.takeKey(); err != nil {
 		return nil, err
@@ -92,6 +93,13 @@ func (t *Tx) acquire(ctx context.Context) (_ statement.Session, err error) {
 func (t *Tx) begin(ctx, txCtx context.Context) error {
 	if t.Pinned != nil {
 		t.session = t.Pinned
+	}
+	if t.afterLoss {
+		var err error
+		if t.refusal, err = afterLoss(ctx, &t.sender.Identity, statement.Questions(t.session)); t.refusal != nil || err != nil {
+			t.leaked = t.refusal != nil
+			return err
+		}
 	}
 	if err := t.findTable(ctx); err != nil {
 		return err
