@@ -20,7 +20,7 @@ import (
 
 // eachMethod calls every method of db, and hands check the error from each place
 // where pgx lets a caller look for it.
-func eachMethod(t *testing.T, db DBTX, check func(error)) {
+func eachMethod(t *testing.T, db *retrypgx.DB, check func(error)) {
 	ctx := retrytest.Context(t)
 	_, err := db.Exec(ctx, "UPDATE")
 	check(err)
@@ -33,6 +33,9 @@ func eachMethod(t *testing.T, db DBTX, check func(error)) {
 	check(err)
 
 	_, err = db.CopyFrom(ctx, pgx.Identifier{"t"}, nil, pgx.CopyFromRows(nil))
+	check(err)
+
+	_, err = db.Begin(ctx)
 	check(err)
 
 	var batch pgx.Batch
@@ -54,6 +57,10 @@ func TestNoServer(t *testing.T) {
 		require.ErrorIs(t, err, retry.ErrMaxAttempts)
 		require.NotErrorIs(t, err, retry.ErrOutcomeUnknown)
 	})
+	closed := retrypgx.New(pool, nil)
+	assert.NotNil(t, closed.Policy().Budget())
+	closed.Close()
+	eachMethod(t, closed, func(err error) { require.EqualError(t, err, "sql: database is closed") })
 	eachMethod(t, retrypgx.New(pool, nil, nil), func(err error) { require.EqualError(t, err, "retrysql: option 1 is nil") })
 }
 

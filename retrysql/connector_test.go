@@ -591,3 +591,16 @@ func TestTheConnectorsOwnPolicy(t *testing.T) {
 		assert.Positive(t, retrysql.ConnectorPolicy(c).Budget().State().Waiting)
 	})
 }
+
+func TestDrainEndsTheCallsThatWait(t *testing.T) {
+	connected(t, "at BEGIN within InTx too", setup{faults: faults{"connect": always(errRefused)}}, func(t *testing.T, db *sql.DB, _ *server) {
+		ctx, drain := retry.Drainable(t.Context())
+		start := time.Now()
+		time.AfterFunc(time.Second, drain)
+		var wg sync.WaitGroup
+		wg.Go(func() { assert.ErrorIs(t, exec(ctx, db, insert), retry.ErrDraining) })
+		wg.Go(func() { assert.ErrorIs(t, retrysql.InTx(ctx, db, nil, write, nil), retry.ErrDraining) })
+		wg.Wait()
+		assert.Equal(t, time.Second, time.Since(start))
+	})
+}

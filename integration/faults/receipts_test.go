@@ -184,6 +184,16 @@ func TestReceiptPastItsRetention(t *testing.T) {
 	})
 }
 
+func TestReceiptOfATransactionThatWasRolledBack(t *testing.T) {
+	each(t, sqlite, func(t *testing.T, d *database) {
+		tx, err := d.withReceipts(t, nil).Begin()
+		require.NoError(t, err)
+		require.Error(t, run(t.Context(), tx, enter, "INSERT OR ROLLBACK INTO accounts VALUES (1, 0)"))
+		require.Error(t, tx.Commit())
+		assert.Zero(t, d.count(t, "entries"))
+	})
+}
+
 func TestReadsNeedNoReceipt(t *testing.T) {
 	each(t, sqltest.All, func(t *testing.T, d *database) {
 		db := d.connected(t, nil, retrysql.WithReceipts("absent"))

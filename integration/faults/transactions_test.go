@@ -6,9 +6,12 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -253,4 +256,44 @@ func TestStalePlanCostsNoSession(t *testing.T) {
 		}, nil))
 		assert.Equal(t, session, d.sessionID(t, db))
 	})
+}
+
+// A lookAlike is PostgreSQL without settings of the user's own.
+type (
+	lookAlike struct {
+		driver.Connector
+		marks int
+	}
+	lookAlikeConn struct {
+		*stdlib.Conn
+		server *lookAlike
+	}
+)
+
+func (l *lookAlike) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := l.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return lookAlikeConn{conn.(*stdlib.Conn), l}, nil
+}
+
+func (c lookAlikeConn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
+	if strings.HasPrefix(text, "SET retry.") {
+		c.server.marks++
+		text = "SET unheard_of = 1"
+	}
+	return c.Conn.ExecContext(ctx, text, args)
+}
+
+func TestServerThatRefusesTheMark(t *testing.T) {
+	d := newDatabase(t, sqltest.Target{Product: sqltest.PostgreSQL, Driver: "pgx"})
+	server := &lookAlike{Connector: d.Connector(t, d.dsn)}
+	db := sql.OpenDB(server)
+	defer db.Close()
+	db.SetMaxOpenConns(1)
+	for _, inTx := range d.forms(t, db) {
+		d.isRerun(t, inTx, d.conflict)
+	}
+	assert.Equal(t, 1, server.marks)
 }

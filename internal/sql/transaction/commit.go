@@ -77,7 +77,7 @@ func (t *Tx) commit(ctx context.Context) (undone bool, err error) {
 			t.link.demote()
 		}
 		return t.isWhole(), err
-	case t.id != "":
+	case t.id != "" && !wasEnded(err): // otherwise the receipt was no part of it
 		return t.settle(ctx, err)
 	}
 	t.sender.Review(ctx, t.session, err)

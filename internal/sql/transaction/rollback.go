@@ -17,6 +17,9 @@ func (t *Tx) failed(err error) {
 	if statement.AsksNotToWait(fact, t.texts, d) {
 		t.link.refuseToWait()
 	}
+	if fact.Sign == known.RolledBack { // even if it comes from rows, when nothing can be asked
+		t.refusal = err
+	}
 	// After an error PostgreSQL refuses all that follows, which says nothing new.
 	if ordinary := fact.Sign == known.Rejected && fact.Class == known.Permanent; !ordinary && !statement.IsMarked(err) {
 		t.failure = err
@@ -81,6 +84,9 @@ func (t *Tx) rollback(ctx context.Context) (undone bool, err error) {
 	matters := t.wrote && record.Of(t.ctx) != nil // somebody might run it again
 	if matters {
 		d, _ = t.sender.Identify(asking, ask)
+	}
+	if matters && t.refusal != nil && d.Undid(asking, ask) == dialect.No { // a deadlock that came from rows
+		t.leaked = true
 	}
 	vouched := t.mark != "" && d.Undo(asking, ask, t.mark, t.failure) == dialect.Yes
 	readOnly := known.RecognizeSQL(t.failure).Sign == known.ReadOnly
