@@ -141,8 +141,10 @@ func TestArgumentsErrorCostsNoSession(t *testing.T) {
 		case sqltest.SQLite:
 			d.dsn = ":memory:"
 		}
-		db := d.connected(t, nil)
+		db := d.connected(t, nil, selects)
 		sqltest.Must(t, db, "CREATE TEMPORARY TABLE scratch (n integer)")
+		lookup := strings.Replace(insert, "INSERT INTO scratch VALUES", "SELECT n FROM scratch WHERE n IN", 1)
+		require.ErrorIs(t, db.QueryRow(lookup, truncated{}).Scan(), io.ErrUnexpectedEOF)
 		_, err := db.Exec(insert, truncated{})
 		require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 

@@ -150,7 +150,9 @@ func TestConnectionLostAfterAWriteToMyISAM(t *testing.T) {
 
 		sqltest.Must(t, d.direct, "ALTER TABLE entries ENGINE = MyISAM")
 		d.eachForm(t, func(t *testing.T, _ *sql.DB, inTx inTx) {
-			d.leavesOneEntry(t, inTx, func(ctx context.Context, tx dialect.Executor) error { return cmp.Or(run(ctx, tx, enter), lose(ctx, tx)) })
+			d.leavesOneEntry(t, inTx, func(ctx context.Context, tx dialect.Executor) error {
+				return cmp.Or(run(ctx, tx, enter), lose(ctx, tx))
+			})
 			d.proxy.Arm(proxy.CloseAfterCommit)
 			d.leavesOneEntry(t, inTx, func(ctx context.Context, tx dialect.Executor) error { return run(ctx, tx, markedEnter) })
 		})

@@ -140,10 +140,8 @@ func (x *exchange) failed(ctx context.Context, s Session, sent bool, err error) 
 	case health == Demoted:
 		x.demotion.Judge(&o, x.sender.HasWritten())
 	case health == Lost, ctx.Err() != nil, fact.Interrupted:
-	case AsksNotToWait(fact, x.text, d), fact.Class == known.Unknown, fact.Class == known.Permanent:
-		o.Default, x.ordinary = retry.ClassPermanent, err
-		undone = undone || x.isDriversOwn(s, d, err)
-	case fact.Sign == known.Broken && s.State().Unwrapped: // as a Valuer's io.EOF is, since the session works
+	case AsksNotToWait(fact, x.text, d), fact.Class == known.Unknown, fact.Class == known.Permanent,
+		fact.Sign == known.Broken && (s.State().Unwrapped || s.State().HadValuer): // not the session's EOF, since that works
 		o.Default, x.ordinary = retry.ClassPermanent, err
 		undone = undone || x.isDriversOwn(s, d, err)
 	case fact.Sign == known.Broken && !x.resends:

@@ -54,8 +54,9 @@ type engines struct {
 	asked time.Time
 }
 
-// TableWithoutTransactions returns the name of one in the current database, or "". It is
-// for a transaction whose session was lost, and so cannot say what its rollback undid.
+// TableWithoutTransactions returns the name of one in the current database, or in any if
+// there is none, or "". It is for a transaction whose session was lost, and so cannot
+// say what its rollback undid.
 func (id *Identity) TableWithoutTransactions(ctx context.Context, s dialect.Session) (string, error) {
 	if d, err := id.Identify(ctx, s); d != dialect.MySQL {
 		return "", err
@@ -63,7 +64,8 @@ func (id *Identity) TableWithoutTransactions(ctx context.Context, s dialect.Sess
 	if e := id.engines.Load(); e != nil && time.Since(e.asked) < enginesKeptFor {
 		return e.table, nil
 	}
-	rows, err := s.Query(ctx, `SELECT table_name FROM information_schema.tables WHERE table_schema = database()
+	rows, err := s.Query(ctx, `SELECT table_name FROM information_schema.tables WHERE table_schema = coalesce(database(), table_schema)
+		AND table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')
 		AND engine IN (SELECT engine FROM information_schema.engines WHERE transactions = 'NO') LIMIT 1`)
 	if err != nil && !known.RecognizeSQL(err).Sign.IsRejection() { // a look-alike may refuse, and has none
 		return "", err

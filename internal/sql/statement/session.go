@@ -44,6 +44,8 @@ type State struct {
 	// Unwrapped says that its driver is one that package dialect knows, with nothing
 	// around it. Those type the server's errors, and close a connection that fails.
 	Unwrapped bool
+	// HadValuer says that the latest error may be that of an argument which the driver called.
+	HadValuer bool
 
 	sent dialect.Text // outside the driver's transactions, since it was last known to be in none
 }

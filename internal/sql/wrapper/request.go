@@ -3,6 +3,7 @@ package wrapper
 import (
 	"context"
 	"database/sql/driver"
+	"slices"
 
 	"github.com/retry/retry/internal/dialect"
 	"github.com/retry/retry/internal/known"
@@ -50,7 +51,8 @@ func (r *request) finish() {
 // send is [statement.Statement.Send].
 func (r *request) send(ctx context.Context) (sent bool, err error) {
 	s := r.conn.session
-	if sent, err = r.call(ctx, s); err != nil || !r.query {
+	sent, err = r.call(ctx, s)
+	if s.state.HadValuer = err != nil && slices.ContainsFunc(r.args, isValuer); err != nil || !r.query {
 		r.closeOwned()
 		return sent && !r.neverRan(err), r.failed(err)
 	}
@@ -62,6 +64,9 @@ func (r *request) send(ctx context.Context) (sent bool, err error) {
 	}
 	return true, r.failed(err)
 }
+
+// isValuer reports whether the driver has left arg unconverted, to call it later.
+func isValuer(arg driver.NamedValue) bool { return implements[driver.Valuer](arg.Value) }
 
 // neverRan reports whether err is driver.ErrBadConn from the one driver that keeps the
 // promise of that error, which is that the statement had no effect.

@@ -56,6 +56,8 @@ func (s *session) Ping(ctx context.Context) error {
 		return nil
 	case s.dead(ctx):
 		return driver.ErrBadConn
+	case ctx.Err() != nil:
+		return ctx.Err()
 	}
 	err := ping(ctx, s.conn)
 	s.state.Unchecked = err != nil
@@ -87,6 +89,8 @@ func (s *session) call(ctx context.Context, text string, query bool, args []any)
 		return r, driver.ErrBadConn
 	case s.reading():
 		return r, errRowsOpen
+	case ctx.Err() != nil: // lib/pq would close the connection for that
+		return r, ctx.Err()
 	}
 	_, err := r.call(ctx, s)
 	return r, err
