@@ -3,7 +3,6 @@
 package texts
 
 import (
-	"context"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
@@ -258,28 +257,15 @@ func TestDemotedOnAStandby(t *testing.T) {
 	})
 }
 
-func TestOnDriver(t *testing.T) {
+func TestReadAll(t *testing.T) {
 	sqltest.Each(t, sqltest.All, func(t *testing.T, tg sqltest.Target) {
 		conn, err := tg.Connector(t, tg.Create(t)).Connect(t.Context())
 		require.NoError(t, err)
 		defer conn.Close()
-		s := dialect.OnDriver(func(ctx context.Context, statement string) error {
-			_, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil)
-			return err
-		}, func(ctx context.Context, statement string) (driver.Rows, error) {
-			return conn.(driver.QueryerContext).QueryContext(ctx, statement, nil)
-		})
-		rows, err := s.Query(t.Context(), "SELECT 1, 'a' UNION ALL SELECT 2, 'b'")
+		rows, err := conn.(driver.QueryerContext).QueryContext(t.Context(), "SELECT 1, 'a' UNION ALL SELECT 2, 'b'", nil)
 		require.NoError(t, err)
-		assert.Equal(t, [][]string{{"1", "a"}, {"2", "b"}}, rows)
-		assert.Equal(t, tg.Dialect, dialect.Identify(t.Context(), s))
-		assert.Equal(t, dialect.No, tg.Dialect.InTx(t.Context(), s))
-
-		tx, err := conn.(driver.ConnBeginTx).BeginTx(t.Context(), driver.TxOptions{})
+		all, err := dialect.ReadAll(rows)
 		require.NoError(t, err)
-		assert.Equal(t, dialect.Yes, tg.Dialect.InTx(t.Context(), s))
-		assert.NoError(t, tx.Rollback())
-		assert.Equal(t, dialect.Yes, tg.Dialect.Undid(t.Context(), s))
-		assert.Equal(t, dialect.No, tg.Dialect.Demoted(t.Context(), s))
+		assert.Equal(t, [][]string{{"1", "a"}, {"2", "b"}}, all)
 	})
 }

@@ -68,18 +68,8 @@ func scanAll(rows *sql.Rows) (all [][]string, _ error) {
 	return all, rows.Err()
 }
 
-// OnDriver returns the Session of a driver's connection, given the ways to use it.
-func OnDriver(exec func(context.Context, string) error, query func(context.Context, string) (driver.Rows, error)) Session {
-	return Session{Exec: exec, Query: func(ctx context.Context, text string) ([][]string, error) {
-		rows, err := query(ctx, text)
-		if err != nil {
-			return nil, err
-		}
-		return readAll(rows)
-	}}
-}
-
-func readAll(rows driver.Rows) (all [][]string, err error) {
+// ReadAll reads a driver's rows as [Session.Query] returns them, and closes them.
+func ReadAll(rows driver.Rows) (all [][]string, err error) {
 	values := make([]driver.Value, len(rows.Columns()))
 	for err = rows.Next(values); err == nil; err = rows.Next(values) {
 		row := make([]string, len(values))

@@ -75,7 +75,10 @@ func (s *session) Exec(ctx context.Context, text string, args ...any) (int64, er
 func (s *session) Query(ctx context.Context, text string, args ...any) ([][]string, error) {
 	r, err := s.call(ctx, text, true, args)
 	defer r.closeOwned()
-	return dialect.OnDriver(nil, func(context.Context, string) (driver.Rows, error) { return r.rows, err }).Query(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	return dialect.ReadAll(r.rows)
 }
 
 // call sends a statement of the library's own.
