@@ -7,7 +7,9 @@ import (
 
 	"github.com/retry/retry/internal/budget"
 	"github.com/retry/retry/internal/clock"
+	"github.com/retry/retry/internal/limit"
 	"github.com/retry/retry/internal/options"
+	"github.com/retry/retry/internal/weakset"
 )
 
 // A Budget lets calls ride out a failure without adding to it. First attempts
@@ -29,7 +31,8 @@ import (
 type Budget struct {
 	state   *budget.Budget
 	hosts   hosts
-	skipped atomic.Int64 // in a twin, the waits that its sandbox has skipped
+	limits  weakset.Set[limit.Limit] // of the policies that draw on it, for its state
+	skipped atomic.Int64             // in a twin, the waits that its sandbox has skipped
 }
 
 var defaultBudget = newBudget(budget.Settings{Size: 10, Ratio: 0.2, MaxWait: 3 * time.Second, MaxWaiting: 50_000})
@@ -63,7 +66,7 @@ func BudgetMaxWait(d time.Duration) BudgetOption {
 // BudgetMaxWaiting sets how many calls are held at once, which bounds the memory
 // that an outage takes. Further calls that fail end at once in
 // [ErrBudgetExhausted], whatever their limits. The default is 50,000, and the
-// least is 1.
+// least is 1. The line of [WithAdaptiveRate] holds as many again.
 func BudgetMaxWaiting(calls int) BudgetOption {
 	return option("BudgetMaxWaiting", calls, calls >= 1, "must be at least 1; to hold no call use BudgetMaxWait(0)",
 		func(s *budget.Settings) { s.MaxWaiting = calls })
@@ -84,21 +87,46 @@ func newBudget(s budget.Settings) *Budget { return &Budget{state: budget.New(s)}
 type BudgetState struct {
 	Tokens  float64 // in the bucket, from 0 to Size
 	Size    float64 // of the bucket
-	Waiting int     // calls that are being held
+	Waiting int     // calls that are being held, by the budget or by [WithAdaptiveRate]
 	Outage  bool    // whether calls have been held for longer than BudgetMaxWait, with no recovery
+
+	// Limit is the attempts in flight that [WithAdaptiveRate] allows, or 0 without it. A
+	// fraction leaves a pause between them. Rate is the attempts a second that this comes
+	// to, or 0 until the server has shown overload. Policies that share a budget add up.
+	Limit, Rate float64
 }
 
 // State returns the present state of b, or the zero state if b is nil. Behind a
 // transport or an interceptor it covers all [Budget.Hosts]: the emptiest bucket, all
-// calls that are held, and an outage at any.
+// calls that are held, an outage at any, and the sum of their limits.
 func (b *Budget) State() (all BudgetState) {
 	for _, s := range b.Hosts() {
 		if all.Size == 0 || s.Tokens < all.Tokens {
 			all.Tokens, all.Size = s.Tokens, s.Size
 		}
 		all.Waiting, all.Outage = all.Waiting+s.Waiting, all.Outage || s.Outage
+		all.Limit, all.Rate = all.Limit+s.Limit, all.Rate+s.Rate
 	}
 	return all
+}
+
+// read returns the state of b alone.
+func (b *Budget) read() BudgetState {
+	now := b.now()
+	own := b.state.State(now)
+	s := BudgetState{Tokens: own.Tokens, Size: own.Size, Waiting: own.Waiting, Outage: own.Outage}
+	for l := range b.limits.All {
+		ls := l.State(now)
+		s.Waiting, s.Limit, s.Rate = s.Waiting+ls.Waiting, s.Limit+ls.Limit, s.Rate+ls.Rate
+	}
+	return s
+}
+
+// show makes l part of the state of b. Either may be nil.
+func (b *Budget) show(l *limit.Limit) {
+	if b != nil && l != nil {
+		b.limits.Add(l)
+	}
 }
 
 // fresh returns a full budget with the settings of b.

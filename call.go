@@ -101,7 +101,7 @@ func (c *call) attempt(op operation) {
 	c.runs++
 	ctx := c.ctx
 	if !c.spec.Leaf {
-		ctx = c.account.run
+		ctx = c.gate.lend(c.account.run)
 	}
 	limited := c.p.attemptTimeout > 0 && !c.spec.Outlives
 	if limited {
@@ -153,7 +153,7 @@ func (c *call) classify() (final bool) {
 	case ended == context.Canceled:
 		c.gate.cancelled()
 	default:
-		news = c.gate.failed(&c.waiter, v, c.timedOut)
+		news = c.gate.failed(&c.waiter, v)
 	}
 	c.reporter.change(news, c.attempts, v, &c.waiter)
 	if v.Progress {

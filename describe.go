@@ -8,7 +8,7 @@ import (
 
 	"github.com/retry/retry/internal/contend"
 	"github.com/retry/retry/internal/duration"
-	"github.com/retry/retry/internal/pace"
+	"github.com/retry/retry/internal/limit"
 	"github.com/retry/retry/internal/schedule"
 	"github.com/retry/retry/internal/writes"
 )
@@ -62,7 +62,7 @@ func (p *Policy) settings() []string {
 	note(p.override == writes.AllIdempotent, "idempotent")
 	note(p.ownAttemptsOnly, "no layer counting")
 	note(p.hedgeAfter > 0, "hedge after %v", p.hedgeAfter)
-	note(p.pacer != nil, "adaptive rate")
+	note(p.limit != nil, "adaptive rate")
 	note(p.limiter != nil, "limiter")
 	note(p.breaker != nil, "breaker")
 	return list
@@ -71,18 +71,18 @@ func (p *Policy) settings() []string {
 // limitsOnWaiting puts the longest waits into words.
 func (p *Policy) limitsOnWaiting() string {
 	retries := p.attemptLimit() - 1
-	limit := cmp.Or(p.maxElapsed, duration.Forever)
-	usual := min(limit, p.longestWait(retries, false))
+	most := cmp.Or(p.maxElapsed, duration.Forever)
+	usual := min(most, p.longestWait(retries, false))
 	if usual == duration.Forever {
 		return "only the context limits how long a call waits"
 	}
 	text := fmt.Sprintf("a call waits at most %v in all", usual)
-	if rare := min(limit, p.longestWait(retries, true)); rare > usual {
+	if rare := min(most, p.longestWait(retries, true)); rare > usual {
 		text += fmt.Sprintf(" (%v after throttles or conflicts)", rare)
 	}
-	if retries > 0 && usual < limit {
+	if retries > 0 && usual < most {
 		asked := duration.Of(float64(retries) * float64(p.plan.Jitter.MostAbove(p.maxServerWait)))
-		text += fmt.Sprintf(", and up to %v more if a server asks", min(asked, limit-usual))
+		text += fmt.Sprintf(", and up to %v more if a server asks", min(asked, most-usual))
 	}
 	return text
 }
@@ -101,8 +101,8 @@ func (p *Policy) longestWait(retries int, adapted bool) time.Duration {
 	if p.budget != nil && retries > 0 {
 		total = duration.Add(total, max(p.budget.state.Settings().MaxWait, p.budgetTerms(adapted).Patience))
 	}
-	if p.pacer != nil {
-		total = duration.Add(total, duration.Of(float64(retries+1)*float64(pace.MaxWait)))
+	if p.limit != nil {
+		total = duration.Add(total, duration.Of(float64(retries+1)*float64(max(limit.MaxWait, p.limitTerms().Patience))))
 	}
 	return total
 }

@@ -3,18 +3,19 @@ package retry
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/retry/retry/internal/breaker"
 	"github.com/retry/retry/internal/budget"
 	"github.com/retry/retry/internal/clock"
 	"github.com/retry/retry/internal/contend"
-	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/limit"
 	"github.com/retry/retry/internal/line"
 )
 
 // A gate is a call's standing with all that the calls to one dependency share: the
-// budget, the pacer, the limiter, the breaker and the count of rivals. It asks them
-// before an attempt, and tells them how that went.
+// budget, the adaptive limit, the limiter, the breaker and the count of rivals. It
+// asks them before an attempt, and tells them how that went.
 //
 // An answer is an attempt that shows the dependency to be working: a success, a
 // permanent error, a conflict, "not yet" or progress.
@@ -22,9 +23,10 @@ type gate struct {
 	p      *Policy
 	budget *Budget // the policy's, or its twin in a sandbox
 	ticket budget.Ticket
+	turn   *limit.Ticket // nil with no adaptive limit, and in a sandbox
 	rival  contend.Rival
 	permit breaker.Permit
-	began  clock.Time // of the latest attempt; zero once Reconnect has counted it as a success
+	began  clock.Time // of the latest attempt
 	cause  error      // what lies behind a refusal
 }
 
@@ -36,38 +38,62 @@ func (g *gate) leave() {
 	if g.budget != nil {
 		g.budget.state.Leave(&g.ticket)
 	}
+	if g.turn != nil {
+		g.p.limit.Leave(g.turn)
+	}
 	g.rival.Leave(g.p.contention)
 }
 
-// awaitTurn waits until the pacer and the limiter let an attempt go.
+// awaitTurn waits until the adaptive limit and the limiter let an attempt go. The
+// limiter comes second, or the attempts that it had spaced out could bunch up again.
 func (g *gate) awaitTurn(w *waiter) error {
 	if w.sandboxed {
 		return nil
 	}
-	if reason := g.awaitPacer(w); reason != nil {
+	if reason := g.awaitLimit(w); reason != nil {
 		return reason
 	}
 	return g.awaitLimiter(w)
 }
 
-func (g *gate) awaitPacer(w *waiter) error {
-	pacer := g.p.pacer
-	if pacer == nil {
+func (g *gate) awaitLimit(w *waiter) error {
+	l := g.p.limit
+	if l == nil {
 		return nil
 	}
-	now := w.now()
-	left, _ := w.timeLeft()
-	ticket := pacer.Join(now, left)
-	defer pacer.Leave(ticket)
-	for ; ; now = w.now() {
-		d, ok := pacer.Next(&ticket, now)
+	if g.turn == nil {
+		outer, _ := w.ctx.Value(turnKey{l}).(*limit.Ticket)
+		g.turn = &limit.Ticket{Outer: outer}
+	}
+	terms, drain := g.p.limitTerms(), drainOf(w.ctx)
+	left, timeUp := w.timeLeft()
+	terms.Left, terms.Deadline = max(0, left-reserve(left)), timeUp == ErrDeadline
+	shed, graced := ErrShed, drain.begun()
+	if graced { // once, however often the call is woken
+		shed, terms.Left = ErrDraining, min(terms.Left, drainGrace)
+	}
+	for graced || !drain.begun() {
+		wait, ok := l.Ask(w.now(), g.turn, terms)
 		if !ok {
-			return ErrShed
+			return shed
 		}
-		if reason := w.sleep(line.Wait{For: d}, HeldByPacer); reason != nil || d == 0 {
+		if reason := w.sleep(wait, HeldByPacer); reason != nil || wait.For == 0 {
 			return reason
 		}
 	}
+	return ErrDraining
+}
+
+// turnKey is the context key for the turn of the call whose attempt is running.
+type turnKey struct{ *limit.Limit }
+
+// lend returns a context under which a call to the same dependency takes over this
+// one's turn, and does not wait for it to end.
+func (g *gate) lend(ctx context.Context) context.Context {
+	if g.turn == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, turnKey{g.p.limit}, g.turn)
 }
 
 func (g *gate) awaitLimiter(w *waiter) error {
@@ -115,7 +141,11 @@ func (g *gate) start(w *waiter, n int) {
 	}
 }
 
-func (g *gate) paced(w *waiter) bool { return g.p.pacer != nil && !w.sandboxed && g.began != 0 }
+func (g *gate) endTurn(w *waiter, o limit.Outcome) {
+	if g.turn != nil {
+		g.p.limit.End(g.began, w.now(), g.turn, o)
+	}
+}
 
 func (g *gate) succeeded(w *waiter) budget.Change {
 	if g.p.contention.Contested() {
@@ -138,9 +168,7 @@ func (g *gate) answered(w *waiter, v *verdict) (news budget.Change) {
 		news = b.state.Answered(b.now(), &g.ticket)
 	}
 	g.p.breaker.Report(&g.permit, nil)
-	if g.paced(w) {
-		g.p.pacer.Answered(g.began, w.now())
-	}
+	g.endTurn(w, limit.Answered)
 	return news
 }
 
@@ -149,13 +177,15 @@ func (g *gate) answered(w *waiter, v *verdict) (news budget.Change) {
 func (g *gate) cancelled() { g.p.breaker.HandOn(&g.permit) }
 
 // failed enters any other attempt in the books.
-func (g *gate) failed(w *waiter, v *verdict, timedOut bool) (news budget.Change) {
+func (g *gate) failed(w *waiter, v *verdict) (news budget.Change) {
 	if b := g.budget; b != nil {
 		news = b.state.Failed(b.now(), &g.ticket, v.failure())
 	}
 	g.p.breaker.Report(&g.permit, v.err)
-	if g.paced(w) {
-		g.p.pacer.Failed(g.began, w.now(), v.class == ClassThrottled, timedOut || known.IsTimeout(v.err))
+	if v.class == ClassThrottled {
+		g.endTurn(w, limit.Throttled)
+	} else {
+		g.endTurn(w, limit.Failed)
 	}
 	return news
 }
@@ -168,7 +198,7 @@ func (g *gate) awaitBudget(w *waiter, v *verdict, attemptsLeft int) error {
 	terms := g.p.budgetTerms(v.blindlyThrottled())
 	terms.Skips = w.sandboxed
 	left, timeUp := w.timeLeft()
-	reserve := min(left/10, budget.Unit) // for a last try
+	reserve := reserve(left)
 	for steps := attemptsLeft; left > 0; left, timeUp = w.timeLeft() {
 		terms.Left = left - reserve
 		wait, ok := g.budget.state.Ask(g.budget.now(), &g.ticket, terms)
@@ -194,6 +224,9 @@ func (g *gate) awaitBudget(w *waiter, v *verdict, attemptsLeft int) error {
 	return ErrBudgetExhausted
 }
 
+// reserve returns how much of a call's time is kept from a line, for a last try.
+func reserve(left time.Duration) time.Duration { return min(left/10, budget.Unit) }
+
 // extendHold spends a step of another library's schedule on being held, since
 // only running that schedule shows how much patience it has.
 func (g *gate) extendHold(w *waiter) bool {
@@ -206,8 +239,11 @@ func (g *gate) extendHold(w *waiter) bool {
 }
 
 // hedge reports whether a hedge may go, and pays for it.
-func (g *gate) hedge() bool {
-	return !g.p.pacer.Busy() && (g.budget == nil || g.budget.state.Hedge(g.budget.now()))
+func (g *gate) hedge(w *waiter) bool {
+	if g.turn != nil && !g.p.limit.HasRoom(w.now()) {
+		return false
+	}
+	return g.budget == nil || g.budget.state.Hedge(g.budget.now())
 }
 
 func (g *gate) hedgeHelped() {

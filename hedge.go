@@ -176,7 +176,7 @@ func (c *call) hedgeDelay() time.Duration {
 }
 
 func (c *call) payForHedge() bool {
-	if left, _ := c.waiter.timeLeft(); left <= 0 || drainOf(c.ctx).begun() || !c.gate.hedge() {
+	if left, _ := c.waiter.timeLeft(); left <= 0 || drainOf(c.ctx).begun() || !c.gate.hedge(&c.waiter) {
 		return false
 	}
 	c.runs++

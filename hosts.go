@@ -2,11 +2,10 @@ package retry
 
 import (
 	"iter"
-	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
-	"weak"
+
+	"github.com/retry/retry/internal/weakset"
 )
 
 // ForHost is [Policy.Fork] for a further host of the same client, as adapters need
@@ -16,7 +15,7 @@ func (p *Policy) ForHost(name string) *Policy {
 	q := p.Fork()
 	if p = p.orDefault(); p.ownBudget {
 		q.budget.hosts.name.Store(&name)
-		p.budget.hosts.add(q.budget)
+		p.budget.hosts.others.Add(q.budget)
 	}
 	return q
 }
@@ -24,7 +23,7 @@ func (p *Policy) ForHost(name string) *Policy {
 // hosts is what a budget knows of the hosts behind an adapter.
 type hosts struct {
 	name   atomic.Pointer[string] // of its own
-	others sync.Map               // of weak.Pointer[Budget], so that an adapter can forget a host
+	others weakset.Set[Budget]    // so that an adapter can forget a host
 }
 
 // call notes the host of a call, if it is the first.
@@ -33,12 +32,6 @@ func (h *hosts) call(name string) {
 		own := strings.Clone(name) // it is cut from a URL, which it would keep alive
 		h.name.CompareAndSwap(nil, &own)
 	}
-}
-
-func (h *hosts) add(b *Budget) {
-	ref := weak.Make(b)
-	h.others.Store(ref, nil)
-	runtime.AddCleanup(b, func(ref weak.Pointer[Budget]) { h.others.Delete(ref) }, ref)
 }
 
 // Hosts yields the state of each host that a transport or an interceptor has called
@@ -50,8 +43,8 @@ func (b *Budget) Hosts() iter.Seq2[string, BudgetState] {
 		if b == nil || b.state == nil || !yield(b.own()) {
 			return
 		}
-		for ref := range b.hosts.others.Range {
-			if other := ref.(weak.Pointer[Budget]).Value(); other != nil && !yield(other.own()) {
+		for other := range b.hosts.others.All {
+			if !yield(other.own()) {
 				return
 			}
 		}
@@ -62,5 +55,5 @@ func (b *Budget) own() (host string, s BudgetState) {
 	if name := b.hosts.name.Load(); name != nil {
 		host = *name
 	}
-	return host, BudgetState(b.state.State(b.now()))
+	return host, b.read()
 }

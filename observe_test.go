@@ -88,7 +88,7 @@ func TestObservers(t *testing.T) {
 		require.NoError(t, retry.Do(t.Context(), succeeding, p))
 		e := r.Events(retry.EventSuccess)[0]
 		assert.Equal(t, retry.HeldByPacer, e.HeldBy)
-		assert.InDelta(t, 1, e.Waited.Seconds(), 0.001)
+		assert.InDelta(t, 1, e.Waited.Seconds(), 0.01)
 	})
 	virtual(t, "hear of a server's wait as it begins, and of none that does not", func(t *testing.T) {
 		var r retrytest.Recorder

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/breaker"
-	"github.com/retry/retry/internal/pace"
+	"github.com/retry/retry/internal/limit"
 	"github.com/retry/retry/internal/schedule"
 	"github.com/retry/retry/internal/writes"
 )
@@ -187,18 +187,19 @@ func WithHedgeAfter(d time.Duration) Option {
 	return option("WithHedgeAfter", d, d > 0, mustBePositive, func(p *draft) { p.hedgeAfter = d })
 }
 
-// WithAdaptiveRate paces all attempts, first ones too, once the server throttles
-// or several attempts in a row time out. It finds the rate that the server
-// accepts and follows it up and down, to no less than one attempt a second.
+// WithAdaptiveRate finds how much the server can take, and keeps all attempts within
+// that, first ones too. It follows a limit on rate or on concurrency, be it shown by
+// throttles, by 503s that stop when less is sent, or by a queue that grows. It starts
+// at 10 attempts in flight, and allows one a second at least. [BudgetState] has its value.
 //
-// A call waits for its turn for up to 10 s, or 1 s if the server is timing out,
-// since a backlog would only bring it down again. If its turn is further off than
-// that, the deadline or the elapsed cap, it ends at once with [ErrShed].
+// Calls wait in a line, the oldest first, for as long as their policy allows: until the
+// elapsed cap, or with none 10 s for each attempt, or 1 s while the server is timing
+// out. They then end in [ErrShed], as do calls beyond [BudgetMaxWaiting].
 //
-// All calls of the policy and its variants share the rate, so they should all be
-// under the same quota.
+// All calls of the policy and its variants share the limit, so they should all be
+// under the same quota. Each [Policy.Fork] has its own.
 func WithAdaptiveRate() Option {
-	return always(func(p *draft) { p.pacer = cmp.Or(p.pacer, new(pace.Pacer)) })
+	return always(func(p *draft) { p.limit = cmp.Or(p.limit, new(limit.Limit)) })
 }
 
 // A Limiter is a fixed rate limit. The Limiter of golang.org/x/time/rate is one.

@@ -13,8 +13,8 @@ import (
 	"github.com/retry/retry/internal/contend"
 	"github.com/retry/retry/internal/duration"
 	"github.com/retry/retry/internal/hedge"
+	"github.com/retry/retry/internal/limit"
 	"github.com/retry/retry/internal/options"
-	"github.com/retry/retry/internal/pace"
 	"github.com/retry/retry/internal/schedule"
 	"github.com/retry/retry/internal/writes"
 )
@@ -30,7 +30,8 @@ const (
 // for concurrent use, and its [Budget] works only if calls have it in common.
 //
 // Its settings never change. It keeps no goroutine, so it needs no closing and
-// works across testing/synctest bubbles.
+// works in one testing/synctest bubble after another. Its calls wake each other, which
+// bubbles forbid, so tests that run side by side each need a [Policy.Fork].
 // A nil or zero Policy means the defaults, with nothing shared between calls.
 type Policy struct {
 	made bool // by New or With
@@ -60,7 +61,7 @@ type Policy struct {
 	wrote      *atomic.Bool // and has applied a write
 	contention *contend.Tracker
 	latency    *hedge.Latency
-	pacer      *pace.Pacer
+	limit      *limit.Limit
 }
 
 // limits end a call. Zero means that one is not set.
@@ -118,6 +119,9 @@ func (p *Policy) With(opts ...Option) (*Policy, error) {
 	if q.limits = q.given; q.given == (limits{}) && !q.plan.IsExternal() {
 		q.limits = q.byDefault
 	}
+	if q.limit != p.limit || q.budget != p.budget {
+		q.budget.show(q.limit)
+	}
 	return &q, nil
 }
 
@@ -136,8 +140,9 @@ func (p *Policy) Fork() *Policy {
 	}
 	q.answered, q.contention, q.latency = new(atomic.Bool), new(contend.Tracker), new(hedge.Latency)
 	q.wrote = new(atomic.Bool)
-	if p.pacer != nil {
-		q.pacer = new(pace.Pacer)
+	if p.limit != nil {
+		q.limit = new(limit.Limit)
+		q.budget.show(q.limit)
 	}
 	return &q
 }
@@ -157,7 +162,7 @@ func (p *Policy) Terms(declared adapter.Safety) adapter.Terms {
 func (p *Policy) attemptLimit() int { return cmp.Or(p.maxAttempts, unlimited) }
 
 // gated reports whether attempts need leave to start.
-func (p *Policy) gated() bool { return p.pacer != nil || p.limiter != nil || p.breaker != nil }
+func (p *Policy) gated() bool { return p.limit != nil || p.limiter != nil || p.breaker != nil }
 
 // budgetTerms returns what p's limits and schedule ask of a budget.
 func (p *Policy) budgetTerms(throttled bool) budget.Terms {
@@ -170,6 +175,17 @@ func (p *Policy) budgetTerms(throttled bool) budget.Terms {
 		t.Patience = duration.Forever
 	case p.maxAttempts > defaultAttempts:
 		t.Patience = p.plan.Envelope(throttled).Total(p.maxAttempts - 1)
+	}
+	return t
+}
+
+// limitTerms returns what they ask of an adaptive limit. A call waits in its line
+// for as long as it would in the budget's, and only so many do.
+func (p *Policy) limitTerms() limit.Terms {
+	s := cmp.Or(p.budget, defaultBudget).state.Settings()
+	t := limit.Terms{Patience: p.budgetTerms(false).Patience, MaxWaiting: s.MaxWaiting}
+	if s.MaxWait > limit.MaxWait {
+		t.Patience = max(t.Patience, s.MaxWait)
 	}
 	return t
 }

@@ -20,14 +20,14 @@ type budgets struct {
 	latest atomic.Pointer[weak.Pointer[retry.Budget]]
 }
 
-// notice remembers the budget of an event. Only a failure drains a budget, so a
-// success need only see to it that there is one to report.
+// notice remembers the budget of an event. Only a failure or a wait tells of a
+// change, so any other success need only see to it that there is one to report.
 func (bs *budgets) notice(e retry.Event) {
 	if e.Budget == nil {
 		return
 	}
 	if latest := bs.latest.Load(); latest != nil {
-		if b := latest.Value(); b == e.Budget || b != nil && e.Kind == retry.EventSuccess {
+		if b := latest.Value(); b == e.Budget || b != nil && e.Kind == retry.EventSuccess && e.HeldBy == 0 {
 			return
 		}
 	}
@@ -43,6 +43,7 @@ func (bs *budgets) forget(ref weak.Pointer[retry.Budget]) { bs.set.Delete(ref) }
 // A reading sums up the budgets of one name.
 type reading struct {
 	level            float64 // of the emptiest
+	limit            float64
 	waiting, outages int64
 }
 
@@ -52,6 +53,7 @@ func (bs *budgets) read() (r reading, ok bool) {
 		for _, state := range ref.(weak.Pointer[retry.Budget]).Value().Hosts() {
 			ok = true
 			r.level = min(r.level, state.Tokens/state.Size)
+			r.limit += state.Limit
 			r.waiting += int64(state.Waiting)
 			if state.Outage {
 				r.outages++
@@ -71,7 +73,9 @@ func watchBudgets(meter metric.Meter, ps *policies) (metric.Registration, error)
 		metric.WithDescription("Calls that a retry budget is holding."))
 	outages, err3 := meter.Int64ObservableUpDownCounter("retry.budget.outages", metric.WithUnit("{budget}"),
 		metric.WithDescription("Retry budgets whose dependency is in an outage."))
-	if err := errors.Join(err1, err2, err3); err != nil {
+	limit, err4 := meter.Float64ObservableGauge("retry.adaptive.limit", metric.WithUnit("{attempt}"),
+		metric.WithDescription("Attempts in flight that the adaptive limit allows."))
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
 		return nil, refused(err)
 	}
 	registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
@@ -80,9 +84,12 @@ func watchBudgets(meter metric.Meter, ps *policies) (metric.Registration, error)
 				o.ObserveFloat64(level, r.level, p.name)
 				o.ObserveInt64(waiting, r.waiting, p.name)
 				o.ObserveInt64(outages, r.outages, p.name)
+				if r.limit > 0 {
+					o.ObserveFloat64(limit, r.limit, p.name)
+				}
 			}
 		}
 		return nil
-	}, level, waiting, outages)
+	}, level, waiting, outages, limit)
 	return registration, refused(err)
 }

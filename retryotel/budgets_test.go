@@ -48,6 +48,21 @@ func TestBudgetGaugesFollowTheWorstFork(t *testing.T) {
 	})
 }
 
+func TestAdaptiveLimitIsReported(t *testing.T) {
+	r := newRig(t)
+	fixed := r.policy("fixed")
+	adaptive, err := r.policy("api").With(retry.WithAdaptiveRate(), retry.WithMaxAttempts(1))
+	require.NoError(t, err)
+	require.NoError(t, retry.Do(t.Context(), succeed, fixed))
+	require.Error(t, retry.Do(t.Context(), failWith(retry.Throttled(errDown, 0)), adaptive))
+
+	limit := adaptive.Budget().State().Limit
+	assert.Less(t, limit, 1.0)
+	assert.Equal(t, series{"retry.policy.name=api": limit}, r.collect()["retry.adaptive.limit"])
+	runtime.KeepAlive(fixed)
+	runtime.KeepAlive(adaptive)
+}
+
 // awaitNoBudgets collects garbage until no budget is reported.
 func awaitNoBudgets(t *testing.T, r *rig) {
 	require.Eventually(t, func() bool {

@@ -17,6 +17,7 @@
 //	retry.budget.level        how full the emptiest budget is, from 0 to 1
 //	retry.budget.waiting      calls that a budget is holding
 //	retry.budget.outages      budgets whose dependency is in an outage
+//	retry.adaptive.limit      attempts in flight that WithAdaptiveRate allows
 //
 // The number of series is bounded: no attribute holds the text or type of an
 // error, and an observer reports policy names beyond its first 128 as "_OTHER".

@@ -167,8 +167,8 @@ func TestOverload(t *testing.T) {
 	}
 	assert.False(t, play(t, "overload", policy(retry.WithoutBudget())).Recovered)
 
-	assert.LessOrEqual(t, play(t, "overload", adaptive).Recovery, bound/2)
-	assert.LessOrEqual(t, play(t, "overload", adaptive, as503).Recovery, bound/2)
+	assert.LessOrEqual(t, play(t, "overload", adaptive).Recovery, 4*time.Second)
+	assert.LessOrEqual(t, play(t, "overload", adaptive, as503).Recovery, 4*time.Second)
 }
 
 func TestQuota(t *testing.T) {
@@ -190,6 +190,52 @@ func TestQuota(t *testing.T) {
 			}
 			assert.InEpsilon(t, later, float64(attempts)/5, 0.15, "the rate 10 s after the change")
 		})
+	}
+}
+
+func TestStrains(t *testing.T) {
+	const n = 100
+	mean := func(client retrysim.Client) (lost, wasted float64) {
+		for seed := range uint64(n) {
+			r := retrysim.Run(t, retrysim.Strain(seed), client)
+			lost, wasted = lost+float64(r.Lost)/float64(r.Total)/n, wasted+float64(r.Wasted)/float64(r.Total)/n
+		}
+		return lost, wasted
+	}
+	lost, wasted := mean(defaults)
+	lostPaced, wastedPaced := mean(adaptive)
+	assert.Less(t, lostPaced, lost/2)
+	assert.Less(t, wastedPaced, wasted/2)
+}
+
+func TestALongBatchLosesNothing(t *testing.T) {
+	for name, tc := range map[string]struct {
+		limit func(*scenario)
+		ideal time.Duration
+	}{
+		"20 at once":           {func(s *scenario) { s.Concurrency = 20 }, 96 * time.Second},
+		"6,000 in each minute": {func(s *scenario) { s.Quota, s.QuotaWindow = 100, time.Minute }, 182 * time.Second},
+	} {
+		for _, refusal := range []func(*scenario){func(*scenario) {}, as503} {
+			s := scenario{Workers: 64, Items: 300, MaxElapsed: 10 * time.Minute, Latency: 100 * time.Millisecond, FailLatency: 2 * time.Millisecond}
+			tc.limit(&s)
+			refusal(&s)
+			got := retrysim.Run(t, s, adaptive)
+			assert.Zero(t, got.Lost, name)
+			assert.LessOrEqual(t, got.Elapsed, tc.ideal*5/4, name)
+			assert.LessOrEqual(t, got.Load(), 1.1, name)
+		}
+	}
+}
+
+func TestRoomToSpareIsNotLimited(t *testing.T) {
+	for _, flaky := range []float64{0, 0.05, 0.3} {
+		for _, latency := range [][2]time.Duration{{10 * time.Millisecond, 0}, {time.Second, 5 * time.Second}} {
+			roomy := func(s *scenario) {
+				s.Flaky, s.Latency, s.MaxLatency, s.Duration = flaky, latency[0], latency[1], time.Minute
+			}
+			assert.LessOrEqual(t, play(t, "flaky", adaptive, roomy).FailedShare(), play(t, "flaky", defaults, roomy).FailedShare()+0.01, "%v flaky, %v", flaky, latency)
+		}
 	}
 }
 

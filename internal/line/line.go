@@ -109,9 +109,7 @@ func (s *Spacer) Until(now clock.Time, gap time.Duration) time.Duration {
 }
 
 // Take uses a turn. One that is taken a little late counts as on time, or turns
-// could come no faster than timers do.
+// could come no faster than timers do. One taken early is not owed.
 func (s *Spacer) Take(now clock.Time, gap time.Duration) {
-	if s.last = s.last.Add(gap); now.Sub(s.last) > timerSlack {
-		s.last = now.Add(-timerSlack)
-	}
+	s.last = min(max(s.last.Add(gap), now.Add(-timerSlack)), now)
 }
