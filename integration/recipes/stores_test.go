@@ -75,7 +75,7 @@ func TestAClientWithNoAdapter(t *testing.T) {
 		err := rdb.Incr(ctx, key).Err()
 		var op *net.OpError
 		var refusal redis.Error
-		if errors.As(err, &refusal) || errors.As(err, &op) && op.Op == "dial" {
+		if errors.As(err, &refusal) || errors.Is(err, redis.ErrPoolTimeout) || errors.As(err, &op) && op.Op == "dial" {
 			return retry.NoEffect(err) // a single command that was refused, or never sent
 		}
 		return err
