@@ -17,6 +17,9 @@ const (
 	// After a reset gRPC dials at once, and again after 1 and 2.6 s. So while calls
 	// are failing, the latest dial is never much more than 2.4 s old.
 	redialEvery = 5 * time.Second
+	// That would be too late for the 3 s that a call is held by default, so for as long
+	// it dials more often.
+	blip, redialInBlip = 3 * time.Second, 250 * time.Millisecond
 	// A retry waits this long for the dial that it has caused.
 	dialTime = 500 * time.Millisecond
 )
@@ -26,7 +29,19 @@ const (
 // attempt fails at once, however long its policy waits and though the server is back.
 type redialer struct {
 	mu    sync.Mutex
-	reset map[weak.Pointer[grpc.ClientConn]]time.Time
+	downs map[weak.Pointer[grpc.ClientConn]]downtime
+}
+
+// A downtime is a run of resets of one connection's backoff.
+type downtime struct{ first, last time.Time }
+
+func (d downtime) over() bool { return time.Since(d.last).Abs() > 2*redialEvery }
+
+func (d downtime) due() bool {
+	if d.last.Sub(d.first) < blip {
+		return time.Since(d.last) >= redialInBlip
+	}
+	return time.Since(d.last) >= redialEvery
 }
 
 // redial takes in that attempt a found no connection, and reports whether there is one now.
@@ -45,15 +60,18 @@ func (r *redialer) redial(ctx context.Context, cc *grpc.ClientConn, a adapter.At
 func (r *redialer) due(cc *grpc.ClientConn) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	recent := func(t time.Time) bool { return time.Since(t).Abs() < redialEvery }
 	key := weak.Make(cc)
-	if recent(r.reset[key]) {
+	d := r.downs[key]
+	switch {
+	case d.over():
+		maps.DeleteFunc(r.downs, func(_ weak.Pointer[grpc.ClientConn], d downtime) bool { return d.over() })
+		d.first = time.Now()
+	case !d.due():
 		return false
 	}
-	if r.reset == nil {
-		r.reset = make(map[weak.Pointer[grpc.ClientConn]]time.Time)
+	if r.downs == nil {
+		r.downs = make(map[weak.Pointer[grpc.ClientConn]]downtime)
 	}
-	maps.DeleteFunc(r.reset, func(_ weak.Pointer[grpc.ClientConn], t time.Time) bool { return !recent(t) })
-	r.reset[key] = time.Now()
+	r.downs[key] = downtime{d.first, time.Now()}
 	return true
 }

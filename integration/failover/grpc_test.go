@@ -76,5 +76,5 @@ func outlast(t *testing.T, down time.Duration) {
 	}
 	calls.Wait()
 	t.Logf("%d calls and %d dials while down; the last call ended %v after the return", made, listener.dropped.Load(), time.Since(listener.until).Round(time.Millisecond))
-	assert.Less(t, float64(listener.dropped.Load()), down.Seconds())
+	assert.Less(t, float64(listener.dropped.Load()), 12+down.Seconds())
 }

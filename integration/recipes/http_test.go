@@ -205,11 +205,12 @@ func TestACommandLineTool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stderr, start := new(strings.Builder), time.Now()
 
-		policy := retry.MustNew(retry.WithMaxElapsed(2*time.Minute), retry.WithObserver(func(_ context.Context, e retry.Event) {
+		tell := retry.WithObserver(func(_ context.Context, e retry.Event) {
 			if e.Kind == retry.EventWait && e.Wait >= time.Second {
 				fmt.Fprintf(stderr, "%v; retrying in %v\n", e.Err, e.Wait.Round(time.Second))
 			}
-		}))
+		})
+		policy := retry.MustNew(retry.WithMaxElapsed(2*time.Minute), retry.WithMaxServerWait(2*time.Minute), tell)
 
 		client := &http.Client{Transport: retryhttp.NewTransport(serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "5")
