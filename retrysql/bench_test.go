@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"io"
 	"testing"
 
@@ -62,5 +63,38 @@ func BenchmarkConnector(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+func (s *stub) Begin() (driver.Tx, error) { return s, nil }
+func (*stub) Commit() error               { return nil }
+func (*stub) Rollback() error             { return nil }
+
+// BenchmarkInTx is the same for a transaction.
+func BenchmarkInTx(b *testing.B) {
+	const credit = "UPDATE accounts SET balance = balance + 1 WHERE id = 1"
+	fn := func(ctx context.Context, tx *sql.Tx) error { return exec(ctx, tx, credit) }
+	bare, db := sql.OpenDB(new(stub)), sql.OpenDB(retrysql.NewConnector(new(stub), nil))
+	defer bare.Close()
+	defer db.Close()
+	p, _ := retrysql.NewPolicy()
+	for name, run := range map[string]func(context.Context) error{
+		"InTx": func(ctx context.Context) error { return retrysql.InTx(ctx, db, nil, fn, p) },
+		"bare": func(ctx context.Context) error {
+			tx, err := bare.BeginTx(ctx, nil)
+			if err != nil {
+				return err
+			}
+			return errors.Join(fn(ctx, tx), tx.Commit())
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := run(b.Context()); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

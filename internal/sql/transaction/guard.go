@@ -18,7 +18,7 @@ type Guard struct {
 	context.Context
 	ended context.Context
 	end   context.CancelFunc
-	stop  func() bool
+	stop  func() bool // nil if the context cannot end
 
 	state      atomic.Int32
 	rollback   func() error
@@ -33,8 +33,12 @@ const (
 
 // NewGuard returns a Guard under ctx. Call Close once the transaction has ended.
 func NewGuard(ctx context.Context) *Guard {
-	g := &Guard{Context: ctx, rolledBack: make(chan error, 1)}
-	g.ended, g.end = context.WithCancel(context.Background())
+	g := &Guard{Context: ctx, ended: context.Background()}
+	if ctx.Done() == nil {
+		return g
+	}
+	g.rolledBack = make(chan error, 1)
+	g.ended, g.end = context.WithCancel(g.ended)
 	g.stop = context.AfterFunc(ctx, func() {
 		defer g.end()
 		if g.state.Swap(ending) == held {
@@ -92,6 +96,8 @@ func (g *Guard) Rollback(context.Context) error {
 
 // Close lets go of the context.
 func (g *Guard) Close() {
-	g.stop()
-	g.end()
+	if g.stop != nil {
+		g.stop()
+		g.end()
+	}
 }

@@ -84,8 +84,11 @@ func Run[T any](ctx context.Context, source Source[T], fn func(context.Context, 
 	defer cancel(nil)
 	stop := func() bool { return false }
 	defer func() { stop() }()
-	return retry.Run(ctx, call, func(ctx context.Context, _ adapter.Attempt) adapter.Outcome {
-		stop() // closing the database ends a wait, and leaves an attempt alone
+	return retry.Run(ctx, call, func(ctx context.Context, a adapter.Attempt) adapter.Outcome {
+		stop()                                     // closing the database ends a wait, and leaves an attempt alone
+		if r.ctx.Done() == nil && a.Timeout == 0 { // drivers would watch it for nothing
+			ctx = context.WithoutCancel(ctx)
+		}
 		l := &link{call: r.ctx, afterLoss: r.afterLoss}
 		o := r.attempt(ctx, l)
 		if sender := l.read().sender; sender != nil && o.Err != nil {
