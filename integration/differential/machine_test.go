@@ -103,7 +103,8 @@ func (m *machine) unpin() {
 }
 
 func (m *machine) ping() {
-	if m.tx == nil {
+	// lib/pq answers a ping on a Conn that it has given up, and refuses all else.
+	if m.tx == nil && (m.conn == nil || !m.failed) {
 		m.check("Ping", m.session().PingContext(m.ctx))
 	}
 }

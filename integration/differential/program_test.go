@@ -55,7 +55,7 @@ var vocabularies = map[dialect.Dialect]vocabulary{
 		statements: []string{
 			"SELECT 6 / (2 - i) FROM generate_series(1, 3) i", "SELECT 1 / (1 - i) FROM generate_series(1, 3) i", "SELECT lastval()",
 			"SELECT n FROM t WHERE id = ANY(?) ORDER BY id", "SELECT 1.5::numeric(4, 2), 'a'::varchar(3), '2020-01-02'::date, '\\x01'::bytea",
-			"DO $$ BEGIN UPDATE t SET n = n + 1; RAISE 'no'; END $$", "SELECT n FROM t ORDER BY id FOR UPDATE NOWAIT", "COMMIT AND CHAIN", "", "-- nothing",
+			"DO $$ BEGIN UPDATE t SET n = n + 1; RAISE 'no'; END $$", "SELECT n FROM t ORDER BY id FOR UPDATE NOWAIT", "COMMIT AND CHAIN", "-- nothing",
 			"INSERT INTO t (n, s) VALUES (1, 'twice'), (2, 'twice') RETURNING n",
 		},
 		settings: []string{

@@ -89,6 +89,18 @@ func TestInTx(t *testing.T) {
 	})
 }
 
+func TestInTxLeavesAWriteWhoseRowsAreOpen(t *testing.T) {
+	sqltest.Each(t, []*sqltest.Product{sqltest.SQLite}, func(t *testing.T, tg sqltest.Target) {
+		conn := connect(t, withTable(t, tg))
+		rows, err := conn.QueryContext(t.Context(), "UPDATE t SET n = 1 RETURNING id")
+		require.NoError(t, err)
+		require.True(t, rows.Next())
+		assert.Equal(t, dialect.No, tg.Dialect.InTx(t.Context(), dialect.On(conn)))
+		require.NoError(t, rows.Close())
+		assert.Equal(t, "[[2]]", sqltest.Rows(t, conn, "SELECT sum(n) FROM t"))
+	})
+}
+
 func TestAQuestionInTheWrongDialectCommitsNothing(t *testing.T) {
 	sqltest.Each(t, sqltest.All, func(t *testing.T, tg sqltest.Target) {
 		db := withTable(t, tg)

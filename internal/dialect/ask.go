@@ -54,15 +54,7 @@ func (d Dialect) InTx(ctx context.Context, s Session) Answer {
 	case PostgreSQL, MySQL:
 		return inTxBySavepoint(ctx, s)
 	case SQLite:
-		// A bare BEGIN would commit on MySQL, if the dialect were mistaken.
-		err := s.Exec(ctx, "BEGIN DEFERRED")
-		if err == nil {
-			_ = s.Exec(ctx, "ROLLBACK") // of nothing
-			return No
-		}
-		if strings.Contains(known.Text(err), "within a transaction") { // its code is the catch-all
-			return Yes
-		}
+		return inTxByPragma(ctx, s)
 	case SQLServer:
 		count, err := s.value(ctx, "SELECT @@TRANCOUNT")
 		if err != nil && strings.Contains(known.Text(err), "does not have an active transaction") {
@@ -87,6 +79,17 @@ func inTxBySavepoint(ctx context.Context, s Session) Answer {
 		return No
 	}
 	return Unanswered
+}
+
+// SQLite refuses to set this within a transaction, even to what it is. To try BEGIN
+// would take in a write whose rows are still open, which the ROLLBACK would then undo.
+func inTxByPragma(ctx context.Context, s Session) Answer {
+	level, err := s.value(ctx, "PRAGMA synchronous")
+	if err != nil {
+		return Unanswered
+	}
+	err = s.Exec(ctx, "PRAGMA synchronous = "+level)
+	return answerIf(err == nil || strings.Contains(known.Text(err), "inside a transaction"), err != nil)
 }
 
 func hasState(err error, state string) bool {
