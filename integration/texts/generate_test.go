@@ -20,7 +20,8 @@ var common = grammar{
 	"statement": {"<query>", "<write>", "<write>", "<conflict>", "<other>"},
 	"query": {
 		"SELECT<_><value>", "SELECT<_><value><_>", "SELECT <value>, <value>", "select <value> AS <name>", "SELECT 1 AS <name>",
-		"SELECT count(*), <value> FROM t<_>", "WITH c AS (SELECT <value> AS a) SELECT * FROM c", "SELECT 1<_>", "SELECT n FROM t WHERE n IN (<call>)",
+		"SELECT count(*), <value> FROM t<_>", "WITH c AS (SELECT <value> AS a) SELECT * FROM c", "SELECT 1<_>", "SELECT 1, (2), 3,<value>, 4",
+		"SELECT n FROM t WHERE n IN (<call>)",
 	},
 	"write": {
 		"UPDATE t SET n = n + 1<_>", "INSERT INTO log VALUES (1)<_>", "UPDATE<_>t SET n = n + 1 WHERE <value> IS NOT NULL",

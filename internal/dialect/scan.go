@@ -100,6 +100,10 @@ func (s *scanner) measure() (kind, int) {
 		return quoted, 1 + quoteLength(text[1:], '\'', true, true)
 	case isLetter(c):
 		return s.name(word, 0)
+	case c == ',':
+		if n := listLength(text); n > 0 {
+			return blank, n
+		}
 	case isDigit(c):
 		return number(text)
 	case c == '\'':
@@ -174,6 +178,24 @@ func number(text string) (kind, int) {
 		return unreadable, n
 	}
 	return value, n
+}
+
+// listLength measures a list of whole numbers and parameters, from the comma that
+// begins text up to its last one. That says no more than the one comma does, and is
+// most of a bulk INSERT.
+func listLength(text string) (length int) {
+	for n := 1; n < len(text); n++ {
+		switch c := text[n]; {
+		case c == ',':
+			length = n
+		case c == ' ', c == '?', c == ')', isDigit(c):
+		case c == '$' && n+1 < len(text) && isDigit(text[n+1]):
+		case c == '(' && (text[n-1] == ',' || strings.HasSuffix(text[:n], ", ")): // and so not a call
+		default:
+			return length
+		}
+	}
+	return length
 }
 
 // quoteLength measures the quote that opens with the first byte of text.

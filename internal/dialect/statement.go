@@ -47,7 +47,7 @@ func (s *statement) add(t token) {
 	}
 	s.tokens++
 	s.named = t.kind != symbol || t.text == "$" // on MySQL, $ and 1e are names
-	s.last = [...]keyword{k, s.last[0], s.last[1]}
+	s.last[2], s.last[1], s.last[0] = s.last[1], s.last[0], k
 }
 
 // namesALock reports whether k ends FOR UPDATE or FOR NO KEY UPDATE.

@@ -48,6 +48,9 @@ var texts = []struct{ grades, sql string }{
 	{"QQQQ", `SELECT "count"(1)`},
 	{"QQQQ", "SELECT filter(1)"},
 	{"QQQQ", "SELECT 1e(1)"},
+	{"QQRQ", "SELECT 1, 2, $1(3), 4"},
+	{"RRRR", "SELECT 1, (2, ?), ($3, 4), count(*)"},
+	{"KRRR", "SELECT 1, 2, $$, 3, '$$; DELETE FROM t -- '"},
 	{"QQQQ", "SELECT * FROM t, LATERAL charge(t.id)"},
 	{"QQQQ", "SELECT NEXT VALUE FOR s"},
 	{"QQQQ", "SELECT s.nextval"},
@@ -243,7 +246,8 @@ func BenchmarkRead(b *testing.B) {
 	})
 	// The speed is the same at both sizes, whatever a text repeats.
 	for name, piece := range map[string]string{
-		"rows": `(1, 'it\'s', "a"), `, "comments": "/*", "dollars": "$a", "tags": "$a$ $b$ ", "statements": "a;", "variables": "$a::",
+		"parameters": "($1234,$1235,$1236),", "rows": `(1, 'it\'s', "a"), `,
+		"comments": "/*", "dollars": "$a", "tags": "$a$ $b$ ", "statements": "a;", "numbers": "1 ", "variables": "$a::",
 	} {
 		for size, n := range map[string]int{"100kB": 1e5, "10MB": 1e7} {
 			sql := "INSERT INTO t VALUES " + strings.Repeat(piece, n/len(piece))
