@@ -110,6 +110,13 @@ func TestFailover(t *testing.T) {
 	assert.Zero(t, got.Recovery, "and new calls do not notice")
 }
 
+// Virtual time passes only while nothing runs, so the time of this test is all work.
+func TestManyHeldCalls(t *testing.T) {
+	got := play(t, "outage", defaults, batch(50_000, 10*time.Minute), func(s *scenario) { s.MaxElapsed = time.Hour })
+	assert.Zero(t, got.Failed)
+	assert.LessOrEqual(t, got.Load(), 1.01)
+}
+
 func TestCallsThatAlwaysFail(t *testing.T) {
 	assert.LessOrEqual(t, play(t, "blip", defaults, func(s *scenario) { s.Doomed = 0.12 }).FailedShare(), 0.03)
 

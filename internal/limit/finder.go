@@ -145,15 +145,12 @@ func (f *finder) joined(now clock.Time, waiting int) {
 }
 
 func (f *finder) answered(now clock.Time, a attempt, queued bool) {
-	news := a.number > f.cutAfter
 	f.failures.dilute()
-	if f.latency.observe(now, a, f.sent); !f.latency.slow && news {
-		f.failures.late = 0 // no queue can have timed them out
-	}
-	f.setLimit(f.limit)
+	f.latency.observe(now, a, f.sent)
+	f.setLimit(f.limit) // whose floor moves with the base
 	used := queued || 2*max(float64(a.others), f.recent(now)) >= f.limit
 	switch {
-	case !news:
+	case a.number <= f.cutAfter:
 	case f.phase == draining:
 		f.drained(now, a)
 	case f.latency.queueing():
@@ -256,7 +253,7 @@ func (f *finder) overloaded(now clock.Time, a attempt, throttled bool) {
 	switch {
 	case f.phase == open: // attempts came in bursts, which tell little
 		f.cut(now, gentleCut*recent, unsure)
-	case served == 0 && !expected, certain && f.limit > 2*inUse:
+	case served == 0 && !expected:
 		f.cut(now, inUse/2, unsure)
 	case certain:
 		f.cut(now, allowed, found)

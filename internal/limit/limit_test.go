@@ -73,6 +73,10 @@ func TestPlainFailures(t *testing.T) {
 		"but one in four are":              {steady, times(12, refusal, rounds(1, 3, 100*ms)), rateIn(10, 100)},
 		"a second sign sends half as much": {steady, times(6, refusal), changes(0.05, 0.3, refusals)},
 		"if they stop, it is found":        {tested, changes(1, 1, rounds(20, 1, 100*ms)), changes(2, 8, stopped), changes(1, 1.1, serves(second, 100*ms))},
+		"or one in twenty": {
+			rounds(3000, 5, ms), times(6, refusal), times(2, refusal, refusal, single(ms, answered)), times(2, refusal),
+			changes(1, 1, times(60, single(ms, answered)), times(2, refusal)), refusal, isOpen,
+		},
 		"one may be bad luck":              {tested, single(100*ms, answered), refusal, stopped, rateIn(10, 100)},
 		"if they go on, it is open":        {ignored, isOpen, limitIn(10, 20)},
 		"and they are ignored":             {ignored, after(29 * second), times(20, refusal), isOpen},
@@ -100,10 +104,14 @@ func TestQueues(t *testing.T) {
 		"unless they are still slow": {
 			busy, changes(1, 1, rounds(1, 20, 300*ms), rounds(1, 8, 300*ms), rounds(8, 1, 300*ms)), isOpen, rounds(5, 20, 300*ms), isOpen,
 		},
-		"the base follows answers down": {rounds(2, 5, second), rounds(100, 5, 10*ms), rounds(2, 8, 100*ms), limitIn(0, 10), rateIn(1, 1e4)},
-		"but not the quickest of a burst": {
-			busy, sends(100), after(10 * ms), ends(30, answered), after(100 * ms), ends(70, answered), rounds(5, 20, 150*ms), isOpen,
+		"what is in flight when they time out is too much": {found, serves(9*second, 100*ms), changes(0.1, 0.3, after(second), ends(5, failed))},
+		"timeouts show that the base had a queue": {
+			rounds(2, 5, 400*ms), sends(10), after(second), ends(10, failed), limitIn(0.1, 2), func(w *world) {
+				s := w.limit.State(w.now)
+				require.InDelta(w.t, 0.25, s.Limit/s.Rate, 1e-6)
+			},
 		},
+		"the base follows answers down": {rounds(2, 5, second), rounds(100, 5, 10*ms), rounds(2, 8, 100*ms), limitIn(0, 10), rateIn(1, 1e4)},
 	})
 }
 

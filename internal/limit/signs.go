@@ -50,8 +50,7 @@ func (l *latency) observe(now clock.Time, a attempt, sent uint64) {
 	}
 	switch {
 	case l.samples == enough:
-		// Of attempts that begin together the quick ones end first, so span some rounds of them.
-		l.mean += (min(a.took, 2*l.prompt()) - l.mean) / time.Duration(4*max(enough/2, a.others))
+		l.mean += (min(a.took, 2*l.prompt()) - l.mean) / (2 * enough)
 		l.base = min(l.base, l.mean)
 	case !late:
 		l.samples++
@@ -87,19 +86,17 @@ func (l *latency) timedOut(a attempt) {
 
 // failures are those that have come close together.
 type failures struct {
-	score       float64
-	count, late int
-	since       clock.Time
-	after       uint64 // the last attempt before them
+	score  float64
+	count  int
+	prompt bool // one of them was not late
+	since  clock.Time
+	after  uint64 // the last attempt before them
 }
 
 func (r *failures) restart(now clock.Time, after uint64) { *r = failures{since: now, after: after} }
 
 func (r *failures) add(late bool) {
-	r.score++
-	if r.count++; late {
-		r.late++
-	}
+	r.score, r.count, r.prompt = r.score+1, r.count+1, r.prompt || !late
 }
 
 func (r *failures) dilute()           { r.score = max(0, r.score-tolerance) }
@@ -107,7 +104,7 @@ func (r *failures) over() bool        { return r.score == 0 }
 func (r *failures) significant() bool { return r.score >= significant }
 
 // allLate reports whether they are timeouts, even if a gateway called them 503s.
-func (r *failures) allLate() bool { return r.late == r.count }
+func (r *failures) allLate() bool { return !r.prompt }
 
 // spared returns how many attempts a second have not failed meanwhile.
 func (r *failures) spared(now clock.Time, sent uint64) float64 {
