@@ -1,5 +1,5 @@
 // Capacity sends 50,000 requests at once to each of three servers on loopback, and
-// tells the client nothing of their limits. Two of them need nginx.
+// tells the client nothing of their limits. Two of them need nginx. It takes three minutes.
 //
 //	go run ./examples/capacity -plot capacity.png
 package main

@@ -10,7 +10,7 @@ import (
 )
 
 func TestNoRequestIsLost(t *testing.T) {
-	const requests = 4000
+	const requests = 2000
 	var runs []*run
 	for _, s := range servers {
 		t.Run(s.name, func(t *testing.T) {

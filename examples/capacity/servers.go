@@ -16,7 +16,7 @@ import (
 	"github.com/retry/retry"
 )
 
-// A server is a limit in front of some work. Each can serve about 2,000 requests a second.
+// A server is a limit in front of some work. Each can serve about 1,000 requests a second.
 type server struct {
 	name   string
 	work   time.Duration // for each request
@@ -26,9 +26,9 @@ type server struct {
 }
 
 var servers = []server{
-	{name: "nginx, limit_req", work: 10 * time.Millisecond, nginx: "limit_req zone=rate burst=200 nodelay;", rate: 2000},
-	{name: "nginx, limit_conn", work: 20 * time.Millisecond, nginx: "limit_conn connections 40;", atOnce: 40},
-	{name: "ten workers and an endless queue", work: 5 * time.Millisecond, atOnce: 10},
+	{name: "nginx, limit_req", work: 20 * time.Millisecond, nginx: "limit_req zone=rate burst=100 nodelay;", rate: 1000},
+	{name: "nginx, limit_conn", work: 40 * time.Millisecond, nginx: "limit_conn connections 40;", atOnce: 40},
+	{name: "ten workers and an endless queue", work: 10 * time.Millisecond, atOnce: 10},
 }
 
 // ideal returns the time that a server needs if it is never idle. busy is the sum of its work.
@@ -87,7 +87,7 @@ events { worker_connections 2048; }
 http {
 	access_log off;
 	client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-	limit_req_zone $server_port zone=rate:1m rate=2000r/s;
+	limit_req_zone $server_port zone=rate:1m rate=1000r/s;
 	limit_conn_zone $server_port zone=connections:1m;
 	upstream origin { server %s; keepalive 200; }
 	server {

@@ -47,7 +47,7 @@ const (
 //   - A run of slow answers drains the server's queue. If they are still slow then,
 //     it has become slower for good, and the limit is open again.
 //   - Plain failures, such as 503s, are a sign only if sending less stops them. If it
-//     does not, the limit is open again, and they are ignored for a while.
+//     does not, the limit is open again, and they are excused for a while.
 type finder struct {
 	phase   phase
 	limit   float64
@@ -63,9 +63,9 @@ type finder struct {
 	cutTo    float64
 	grown    float64 // seconds of answers since
 
-	test        test
-	ignoreUntil clock.Time
-	pressure    pressure
+	test         test
+	excusedUntil clock.Time
+	pressure     pressure
 }
 
 // A test is a spell of sending less, to see what that changes.
@@ -146,7 +146,10 @@ func (f *finder) joined(now clock.Time, waiting int) {
 
 func (f *finder) answered(now clock.Time, a attempt, queued bool) {
 	f.failures.dilute()
-	f.latency.observe(now, a, f.sent)
+	base := f.latency.base
+	if f.latency.observe(now, a, f.sent); f.phase == testing { // a test must keep its rate
+		f.limit *= float64(f.latency.base) / float64(base)
+	}
 	f.setLimit(f.limit) // whose floor moves with the base
 	used := queued || 2*max(float64(a.others), f.recent(now)) >= f.limit
 	switch {
@@ -203,18 +206,18 @@ func (f *finder) drained(now clock.Time, a attempt) {
 }
 
 func (f *finder) failed(now clock.Time, a attempt, throttled bool) {
-	if a.number <= f.cutAfter || !throttled && now < f.ignoreUntil {
+	if a.number <= f.cutAfter {
 		return
 	}
 	run := &f.failures
 	if run.over() && !throttled && f.phase != testing {
 		run.restart(now, f.sent-1)
 	}
-	run.add(f.latency.late(a))
+	run.add(f.latency.late(a), now < f.excusedUntil)
 	switch {
 	case !throttled && f.failsTest():
 		f.cut(now, max(f.test.before, initial), open)
-		f.ignoreUntil = now.Add(memory)
+		f.excusedUntil = now.Add(memory)
 	case throttled || run.significant():
 		f.overloaded(now, a, throttled)
 	}
@@ -246,6 +249,9 @@ func (f *finder) overloaded(now clock.Time, a attempt, throttled bool) {
 	allowed := min(max(served, inUse/2), gentleCut*inUse)
 	if !timeouts {
 		allowed = max(allowed, gentleCut*min(inUse, float64(a.others)))
+	}
+	if !throttled {
+		f.excusedUntil = 0
 	}
 	if f.phase != testing {
 		f.test.before = f.limit

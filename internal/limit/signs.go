@@ -20,6 +20,8 @@ const (
 	// Each failure adds one to a score, and each attempt and each answer takes off
 	// tolerance. So the score climbs once about 15% fail, and is a sign at significant.
 	tolerance, significant = 0.08, 5
+	// One that is excused adds only this, so it climbs once 70% fail.
+	excusedWeight = 0.15
 )
 
 // latency knows how long an answer takes when the server has no queue.
@@ -95,8 +97,12 @@ type failures struct {
 
 func (r *failures) restart(now clock.Time, after uint64) { *r = failures{since: now, after: after} }
 
-func (r *failures) add(late bool) {
-	r.score, r.count, r.prompt = r.score+1, r.count+1, r.prompt || !late
+func (r *failures) add(late, excused bool) {
+	weight := 1.0
+	if excused {
+		weight = excusedWeight
+	}
+	r.score, r.count, r.prompt = r.score+weight, r.count+1, r.prompt || !late
 }
 
 func (r *failures) dilute()           { r.score = max(0, r.score-tolerance) }
