@@ -17,11 +17,15 @@ func main() {
 	flags := flag.NewFlagSet("outcomes", flag.ExitOnError)
 	incidents := flags.Uint("incidents", 900, "how many random incidents to score")
 	strains := flags.Uint("strains", 600, "how many strains to score")
-	seed := flags.Uint64("seed", 1_000_000, "the seed of the first incident, and of the first strain")
+	slow := flags.Bool("aws-adaptive", false, "score the AWS SDK's adaptive mode on the strains too; one with a long backlog can take minutes")
+	seed := flags.Uint64("seed", 2_000_000, "the seed of the first incident, and of the first strain")
 	verbose := flags.Bool("v", false, "list the incidents in which this library is not level")
 	named := flags.Bool("tables", true, "print the tables of named scenarios")
 	_ = flags.Parse(os.Args[1:]) // exits on an error
 
+	if *slow {
+		strained = append(strained, awsAdaptive)
+	}
 	behind := io.Discard
 	if *verbose {
 		behind = os.Stderr
@@ -31,7 +35,7 @@ func main() {
 			printScores(t, os.Stdout, behind, *seed, int(*incidents))
 		}
 		if *strains > 0 {
-			printStrains(t, os.Stdout, *seed, int(*strains))
+			printStrains(t, os.Stdout, strained, *seed, int(*strains))
 		}
 		if !*named {
 			return nil

@@ -43,6 +43,6 @@ func TestScores(t *testing.T) {
 
 func TestStrains(t *testing.T) {
 	var out strings.Builder
-	printStrains(t, &out, 1, 2)
+	printStrains(t, &out, strained, 1, 2)
 	assert.Regexp(t, `(?s)\| retry, adaptive \| [\d.]+% \| [\d.]+ \|.*\| failsafe-go, adaptive \| [\d.]+% \| [\d.]+ \|`, out.String())
 }

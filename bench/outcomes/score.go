@@ -103,12 +103,14 @@ func printScores(t *testing.T, w, behind io.Writer, firstSeed uint64, n int) {
 	fmt.Fprintln(w)
 }
 
+var strained = []peer{oursAdaptive, ours, cenkalti, awsStandard, failsafeAdaptive}
+
 // printStrains plays n strains against each library. The figures are for each
 // call, and not each that met a failure, since a call that is paced may meet none.
-func printStrains(t *testing.T, w io.Writer, firstSeed uint64, n int) {
+func printStrains(t *testing.T, w io.Writer, libraries []peer, firstSeed uint64, n int) {
 	fmt.Fprintf(w, "### %d strains, from seed %d\n\n", n, firstSeed)
 	fmt.Fprintln(w, "| Library | Calls lost | Failed attempts for each call |\n|---|---|---|")
-	for _, p := range []peer{oursAdaptive, ours, cenkalti, awsStandard, awsAdaptive, failsafeAdaptive} {
+	for _, p := range libraries {
 		var lost, wasted float64
 		for i := range uint64(n) {
 			r := p.run(t, retrysim.Strain(firstSeed+i), 3)
