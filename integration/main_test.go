@@ -4,9 +4,7 @@ package integration
 
 import (
 	"context"
-	"errors"
 	"log"
-	"os"
 	"testing"
 	"time"
 
@@ -36,24 +34,16 @@ func (s *sharedServer) get(t testing.TB) *server.Server {
 	if s.running == nil {
 		var err error
 		s.running, err = s.start()
-		requireStarted(t, err)
+		server.Require(t, err)
 	}
 	return s.running
-}
-
-func requireStarted(t testing.TB, err error) {
-	t.Helper()
-	if errors.Is(err, server.ErrNotInstalled) && os.Getenv("RETRY_REQUIRE_SERVERS") != "1" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
 }
 
 // own returns a server that lasts for one test.
 func own(t *testing.T, start func() (*server.Server, error)) *server.Server {
 	t.Helper()
 	s, err := start()
-	requireStarted(t, err)
+	server.Require(t, err)
 	t.Cleanup(func() { assert.NoError(t, s.Close()) })
 	return s
 }

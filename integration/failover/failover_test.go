@@ -11,7 +11,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -104,10 +103,7 @@ func (d *drill) call(t *testing.T, call func(context.Context) error) {
 func TestPostgreSQL(t *testing.T) {
 	d := newDrill(t)
 	postgres, err := server.Postgres()
-	if errors.Is(err, server.ErrNotInstalled) && os.Getenv("RETRY_REQUIRE_SERVERS") != "1" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
+	server.Require(t, err)
 	defer func() { assert.NoError(t, postgres.Close()) }()
 	db, err := sql.Open("pgx", "postgres://admin@"+postgres.Addr+"/postgres?sslmode=disable")
 	require.NoError(t, err)

@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"errors"
 	"net"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -58,10 +57,7 @@ func TestAPaymentExactlyOnce(t *testing.T) {
 func TestAClientWithNoAdapter(t *testing.T) {
 	logging.Disable()
 	s, err := server.Redis()
-	if errors.Is(err, server.ErrNotInstalled) && os.Getenv("RETRY_REQUIRE_SERVERS") == "" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
+	server.Require(t, err)
 	defer s.Close()
 	p, err := proxy.Listen(s.Addr)
 	require.NoError(t, err)

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,7 +16,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/integration/internal/server"
@@ -219,10 +217,7 @@ func soon(ctx context.Context, r *rand.Rand) (context.Context, func()) {
 func nginx(t *testing.T, listen, pass, upstream string, files map[string][]byte) string {
 	s, err := server.Nginx(fmt.Sprintf(`upstream app { server %s max_fails=0; keepalive 8; }
 		server { listen ADDR %s; keepalive_requests 100; keepalive_timeout 20ms; location / { %s; } }`, upstream, listen, pass), files)
-	if errors.Is(err, server.ErrNotInstalled) && os.Getenv("RETRY_REQUIRE_SERVERS") == "" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
+	server.Require(t, err)
 	t.Cleanup(func() { assert.NoError(t, s.Close()) })
 	return s.Addr
 }

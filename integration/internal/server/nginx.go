@@ -25,7 +25,7 @@ http {
 // Nginx starts nginx with the given content of its http block, in which ADDR
 // stands for the address to listen on. files are put beside it, by name.
 func Nginx(http string, files map[string][]byte) (*Server, error) {
-	program, err := find("nginx", "nginx-light", "/usr/sbin")
+	program, err := findNginx()
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (s *Server) Demote() error {
 
 // postgres starts a server on what fill puts in its folder, with the programs in bin.
 func postgres(fill func(s *Server, bin string) error) (*Server, error) {
-	postgres, err := find("postgres", "postgresql", "/usr/lib/postgresql/*/bin")
+	postgres, err := findPostgres()
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func postgres(fill func(s *Server, bin string) error) (*Server, error) {
 // and "transaction" are that server's "postgres", pooled in those modes. The user
 // "admin" has the password "admin". It tries a server that is down every second.
 func PgBouncer(addr string) (*Server, error) {
-	pgbouncer, err := find("pgbouncer", "pgbouncer", "/usr/sbin")
+	pgbouncer, err := findPgBouncer()
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func MariaDB() (*Server, error) { return MariaDBWith() }
 
 // MariaDBWith is [MariaDB] with more flags for the server.
 func MariaDBWith(flags ...string) (*Server, error) {
-	mariadbd, err := find("mariadbd", "mariadb-server", "/usr/sbin")
+	mariadbd, err := findMariaDB()
 	if err != nil {
 		return nil, err
 	}
@@ -154,17 +154,6 @@ func MySQLWith(flags ...string) (*Server, error) {
 	})
 }
 
-// findMySQL passes over the mysqld that MariaDB installs as a link to its own.
-func findMySQL() (string, error) {
-	const prefix = "/usr/local/mysql" // MySQL's usual one
-	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), prefix+"/bin", "/usr/sbin") {
-		if path, err := filepath.EvalSymlinks(filepath.Join(dir, "mysqld")); err == nil && filepath.Base(path) != "mariadbd" {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("MySQL is %w; to have it beside MariaDB: micromamba create -p %s -c conda-forge mysql-server", ErrNotInstalled, prefix)
-}
-
 func (s *Server) pingMySQL() error {
 	db, err := sql.Open("mysql", "root@tcp("+s.Addr+")/")
 	if err != nil {
@@ -175,7 +164,7 @@ func (s *Server) pingMySQL() error {
 
 // Redis starts Redis, with no password and nothing kept on disk.
 func Redis() (*Server, error) {
-	redis, err := find("redis-server", "redis-server")
+	redis, err := findRedis()
 	if err != nil {
 		return nil, err
 	}

@@ -19,9 +19,6 @@ import (
 	"time"
 )
 
-// ErrNotInstalled means that a server's program was not found.
-var ErrNotInstalled = errors.New("not installed")
-
 // Both scripts wait for the end of a pipe, which comes even if this process is
 // killed and runs no clean-up.
 const (
@@ -184,18 +181,4 @@ func (s *Server) Close() error {
 		return nil
 	}
 	return errors.Join(s.lease.Close(), s.janitor.Wait())
-}
-
-// find looks for a program on the path and then by patterns, of whose matches
-// it takes the last.
-func find(program, debianPackage string, patterns ...string) (string, error) {
-	if path, err := exec.LookPath(program); err == nil {
-		return path, nil
-	}
-	for _, pattern := range patterns {
-		if paths, _ := filepath.Glob(filepath.Join(pattern, program)); len(paths) > 0 {
-			return paths[len(paths)-1], nil
-		}
-	}
-	return "", fmt.Errorf("%s is %w; on Debian or Ubuntu: apt-get install %s", program, ErrNotInstalled, debianPackage)
 }

@@ -55,10 +55,7 @@ func TestServerEndsWithAKilledProcess(t *testing.T) {
 
 func TestMySQLIsNotMariaDBAndSurvivesACrash(t *testing.T) {
 	s, err := server.MySQL()
-	if errors.Is(err, server.ErrNotInstalled) && os.Getenv("RETRY_REQUIRE_SERVERS") != "1" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
+	server.Require(t, err)
 	defer func() { assert.NoError(t, s.Close()) }()
 	db, err := sql.Open("mysql", "root@tcp("+s.Addr+")/")
 	require.NoError(t, err)

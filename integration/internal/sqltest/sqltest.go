@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -79,10 +78,7 @@ func (p *Product) Server(t testing.TB) *server.Server {
 	t.Helper()
 	if p.running == nil {
 		s, err := p.start()
-		if errors.Is(err, server.ErrNotInstalled) && os.Getenv("RETRY_REQUIRE_SERVERS") != "1" {
-			t.Skip(err)
-		}
-		require.NoError(t, err)
+		server.Require(t, err)
 		p.running = s
 	}
 	return p.running
