@@ -36,17 +36,13 @@ func InNativeTxValue[V, O any, T NativeTx](ctx context.Context, db NativeBeginne
 	return inTxValue(ctx, db, nativeSource(db, opts), fn, p)
 }
 
-// pgxServer stands for all that are reached through pgx alone.
-var pgxServer = func() *transaction.Server {
-	s := new(transaction.Server)
-	s.Learn(dialect.PostgreSQL)
-	return s
-}()
-
 func nativeSource[O any, T NativeTx](db NativeBeginner[O, T], opts O) transaction.Source[T] {
+	// Nothing can be kept on a pool of pgx, so each call learns of its server anew.
+	server := new(transaction.Server)
+	server.Learn(dialect.PostgreSQL)
 	return transaction.Source[T]{
 		ReadOnly: transaction.IsReadOnly(opts),
-		Server:   func() *transaction.Server { return pgxServer },
+		Server:   func() *transaction.Server { return server },
 		Begin: func(ctx context.Context) (transaction.Handle[T], error) {
 			tx, err := db.BeginTx(ctx, opts)
 			if err != nil {

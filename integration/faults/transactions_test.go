@@ -3,14 +3,17 @@
 package faults
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"net"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -298,4 +301,35 @@ func TestServerThatRefusesTheMark(t *testing.T) {
 		d.isRerun(t, inTx, d.conflict)
 	}
 	assert.Equal(t, 1, server.marks)
+}
+
+// markRefused is a connection on which the server does not know the mark's setting.
+type markRefused struct{ net.Conn }
+
+func (c markRefused) Write(p []byte) (int, error) {
+	return c.Conn.Write(bytes.ReplaceAll(p, []byte("SET retry."), []byte("SET retry_")))
+}
+
+func TestRefusedMarkSaysNothingOfAnotherServer(t *testing.T) {
+	d := newDatabase(t, sqltest.Target{Product: sqltest.PostgreSQL, Driver: "pgx"})
+	transact := func(wrap func(net.Conn) net.Conn, script string) error {
+		config, err := pgx.ParseConfig(d.dsn)
+		require.NoError(t, err)
+		config.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return wrap(conn), err
+		}
+		conn, err := pgx.ConnectConfig(t.Context(), config)
+		require.NoError(t, err)
+		defer conn.Close(t.Context())
+		return retrysql.InNativeTx(t.Context(), conn, pgx.TxOptions{}, func(ctx context.Context, tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, script)
+			return err
+		}, hasty())
+	}
+	require.NoError(t, transact(func(c net.Conn) net.Conn { return markRefused{c} }, "SELECT 1"))
+
+	err := transact(func(c net.Conn) net.Conn { return c }, enter+"; COMMIT; BEGIN; DO $$ BEGIN RAISE serialization_failure; END $$")
+	require.ErrorIs(t, err, retry.ErrOutcomeUnknown)
+	assert.Equal(t, 1, d.count(t, "entries"))
 }
