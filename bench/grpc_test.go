@@ -103,13 +103,19 @@ func BenchmarkGRPCStubTwoFailures(b *testing.B) {
 }
 
 func BenchmarkGRPCLoopbackUnary(b *testing.B) {
-	benchGRPC(b, append(grpcContenders(), passThrough), func(_ grpcContender, conn *grpc.ClientConn) operation {
-		client, req := healthpb.NewHealthClient(conn), new(healthpb.HealthCheckRequest)
-		return func(ctx context.Context) error {
-			_, err := client.Check(ctx, req)
-			return err
+	check := func(c grpcContender) func() {
+		client, req := healthpb.NewHealthClient(dialHealth(b, c)), new(healthpb.HealthCheckRequest)
+		return func() {
+			if _, err := client.Check(b.Context(), req); err != nil {
+				b.Fatal(err)
+			}
 		}
-	})
+	}
+	contenders := grpcContenders()
+	medians := takeTurns(b, check(passThrough), check(contenders[0]), check(contenders[1]))
+	for i, c := range contenders {
+		b.ReportMetric(100*(medians[i+1]/medians[0]-1), c.name+"-%extra")
+	}
 }
 
 // A stream is opened, read once and cancelled. An attempt timeout costs it a

@@ -54,31 +54,38 @@ func (s *stubTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return &s.resp, nil
 }
 
-// benchmarkRoundTrip sends a GET, or a PUT if there is a payload.
+// roundTrip returns a function that sends a GET, or a PUT if there is a payload.
+func roundTrip(b *testing.B, t http.RoundTripper, url string, payload []byte) func() {
+	reader := bytes.NewReader(payload)
+	req, err := http.NewRequestWithContext(b.Context(), http.MethodPut, url, reader)
+	if err != nil {
+		b.Fatal(err)
+	}
+	if payload == nil {
+		req.Method, req.Body, req.GetBody = http.MethodGet, nil, nil
+	}
+	body := req.Body
+	return func() {
+		reader.Reset(payload)
+		req.Body = body // which a peer replaces
+		resp, err := t.RoundTrip(req)
+		if err != nil || resp.StatusCode != http.StatusOK {
+			b.Fatal(resp, err)
+		}
+		if resp.ContentLength != 0 {
+			_, _ = io.Copy(io.Discard, resp.Body)
+		}
+		resp.Body.Close()
+	}
+}
+
 func benchmarkRoundTrip(b *testing.B, base http.RoundTripper, url string, payload []byte) {
 	for _, t := range transports(base) {
 		b.Run(t.name, func(b *testing.B) {
-			reader := bytes.NewReader(payload)
-			req, err := http.NewRequestWithContext(b.Context(), http.MethodPut, url, reader)
-			if err != nil {
-				b.Fatal(err)
-			}
-			if payload == nil {
-				req.Method, req.Body, req.GetBody = http.MethodGet, nil, nil
-			}
-			body := req.Body
+			send := roundTrip(b, t, url, payload)
 			b.ReportAllocs()
 			for b.Loop() {
-				reader.Reset(payload)
-				req.Body = body // which a peer replaces
-				resp, err := t.RoundTrip(req)
-				if err != nil || resp.StatusCode != http.StatusOK {
-					b.Fatal(resp, err)
-				}
-				if resp.ContentLength != 0 {
-					_, _ = io.Copy(io.Discard, resp.Body)
-				}
-				resp.Body.Close()
+				send()
 			}
 		})
 	}
@@ -103,7 +110,15 @@ func loopback(b *testing.B, http2 bool, h http.HandlerFunc) (base http.RoundTrip
 
 func benchmarkLoopback(b *testing.B, http2 bool, payload []byte) {
 	base, url := loopback(b, http2, answerOK)
-	benchmarkRoundTrip(b, base, url, payload)
+	contenders := transports(base)
+	var calls []func()
+	for _, t := range contenders {
+		calls = append(calls, roundTrip(b, t, url, payload))
+	}
+	medians := takeTurns(b, calls...)
+	for i, t := range contenders[1:] {
+		b.ReportMetric(100*(medians[i+1]/medians[0]-1), t.name+"-%extra")
+	}
 }
 
 const (
@@ -117,13 +132,6 @@ func BenchmarkRoundTripGet(b *testing.B) {
 
 func BenchmarkRoundTripGetResumable(b *testing.B) {
 	benchmarkRoundTrip(b, newStub(http.Header{"Etag": {`"v1"`}}), stubURL, nil)
-}
-
-// Over HTTP/2 even a read is traced, to learn its connection.
-func BenchmarkRoundTripGetHTTP2(b *testing.B) {
-	stub := newStub(nil)
-	stub.resp.ProtoMajor, stub.resp.ProtoMinor = 2, 0
-	benchmarkRoundTrip(b, stub, stubURL, nil)
 }
 
 func BenchmarkRoundTripPut1MiB(b *testing.B) {
