@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/retry/retry v0.0.0-20270102115503-9b9134d0e508
-	github.com/stretchr/testify v1.12.1
+	github.com/stretchr/testify v1.10.0
 	golang.org/x/net v0.60.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1
 	google.golang.org/grpc v1.85.0

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/retry/retry v0.0.0-20270102115503-9b9134d0e508
-	github.com/stretchr/testify v1.12.1
+	github.com/stretchr/testify v1.10.0
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0

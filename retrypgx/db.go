@@ -96,9 +96,7 @@ func (s *session) sender(run func(context.Context, *pgx.Conn) error) func(contex
 
 // neverRan reports whether err arose before the server was asked to execute anything.
 func neverRan(err error) bool {
-	_, preparing := errors.AsType[*pgconn.PrepareError](err)
-	_, preprocessing := errors.AsType[pgx.ErrPreprocessingBatch](err)
-	return preparing || preprocessing || pgconn.SafeToRetry(err)
+	return errors.As(err, new(*pgconn.PrepareError)) || errors.As(err, new(pgx.ErrPreprocessingBatch)) || pgconn.SafeToRetry(err)
 }
 
 func exec(ctx context.Context, to target, sql string, args []any) (tag pgconn.CommandTag, err error) {

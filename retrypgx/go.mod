@@ -1,11 +1,11 @@
 module github.com/retry/retry/retrypgx
 
-go 1.26.0
+go 1.25.0
 
 require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/retry/retry v0.0.0-20270102115503-9b9134d0e508
-	github.com/stretchr/testify v1.12.1
+	github.com/stretchr/testify v1.10.0
 )
 
 require (

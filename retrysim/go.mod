@@ -1,10 +1,10 @@
 module github.com/retry/retry/retrysim
 
-go 1.26.0
+go 1.25.0
 
 require (
 	github.com/retry/retry v0.0.0-20270102115503-9b9134d0e508
-	github.com/stretchr/testify v1.12.1
+	github.com/stretchr/testify v1.10.0
 	gonum.org/v1/plot v0.17.0
 )
 
