@@ -3,7 +3,7 @@ module github.com/retry/retry/retrygrpc
 go 1.26.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102115503-9b9134d0e508
+	github.com/retry/retry v0.0.0-20270102165645-ca5659a2ec14
 	github.com/stretchr/testify v1.10.0
 	golang.org/x/net v0.60.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1
@@ -13,7 +13,9 @@ require (
 
 require (
 	github.com/cenkalti/backoff/v4 v4.3.0 // indirect
-	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	github.com/davecgh/go-spew v1.1.1 // indirect
+	github.com/pmezard/go-difflib v1.0.0 // indirect
 	golang.org/x/sys v0.48.0 // indirect
 	golang.org/x/text v0.42.0 // indirect
+	gopkg.in/yaml.v3 v3.0.1 // indirect
 )

@@ -3,7 +3,7 @@ module github.com/retry/retry/retrysim
 go 1.25.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102115503-9b9134d0e508
+	github.com/retry/retry v0.0.0-20270102165645-ca5659a2ec14
 	github.com/stretchr/testify v1.10.0
 	gonum.org/v1/plot v0.17.0
 )
@@ -15,8 +15,10 @@ require (
 	git.sr.ht/~sbinet/gg v0.7.0 // indirect
 	github.com/ajstarks/svgo v0.0.0-20211024235047-1546f124cd8b // indirect
 	github.com/cenkalti/backoff/v4 v4.3.0 // indirect
+	github.com/davecgh/go-spew v1.1.1 // indirect
 	github.com/golang/freetype v0.0.0-20170609003504-e2365dfdc4a0 // indirect
-	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	github.com/pmezard/go-difflib v1.0.0 // indirect
 	golang.org/x/image v0.30.0 // indirect
 	golang.org/x/text v0.28.0 // indirect
+	gopkg.in/yaml.v3 v3.0.1 // indirect
 )
