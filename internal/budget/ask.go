@@ -153,8 +153,9 @@ func (b *Budget) takeLastTry(now clock.Time, t *Ticket, unit time.Duration) bool
 	switch patient := t.held/2 > t.limit; {
 	case !patient:
 		return t.early && (answering || answersMayFollow)
-	case answersMayFollow && now.Sub(k.probedAt) >= longQuiet*unit: // one probes for all
-		k.probedAt = now
+	case answersMayFollow && now.Sub(k.lastTryAt) >= longQuiet*unit:
+		// One probes for all. It cannot wait for the answer to a probe of the head's.
+		k.probedAt, k.lastTryAt = now, now
 		return true
 	case t.retries > 0:
 		// It may have been a probe, which cost it its place at the head.

@@ -50,6 +50,7 @@ type history struct {
 	failedAt  clock.Time    // the latest failure
 	retriedAt clock.Time    // the latest retry
 	probedAt  clock.Time    // the latest retry that was a probe
+	lastTryAt clock.Time    // the latest probe by a caller at the end of its wait
 }
 
 // credit adds tokens, and has the head of the line look again.

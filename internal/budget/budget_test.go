@@ -88,6 +88,10 @@ func TestHeldCallersWaitOutTheirLimit(t *testing.T) {
 			silence, crowd(1), sevenSeconds, fails("a"), fails("b"), isHeld("a"), isHeld("b"), failing(5900 * ms),
 			after(1100 * ms), goes("b"), givesUp("a"),
 		},
+		"even while the head's is under way": {
+			silence, sevenSeconds, fails("a"), fails("b"), isHeld("a"), isHeld("b"), failing(5 * second),
+			after(2 * second), goes("a"), goes("b"),
+		},
 		"as does a probe that has lost its place": {
 			silence, sevenSeconds, fails("a"), after(300 * ms), goes("a"), fails("a"), isHeld("a"), crowd(1), sevenSeconds, failing(7 * second), answered(""), goes("a"),
 		},
