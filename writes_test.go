@@ -318,7 +318,7 @@ func TestEachRunHasItsOwnRecord(t *testing.T) {
 		for range 20_000 {
 			w := write(applied)
 			var wg sync.WaitGroup
-			_ = retry.Do(t.Context(), func(ctx context.Context) error {
+			err := retry.Do(t.Context(), func(ctx context.Context) error {
 				if retry.Attempt(ctx) == 1 {
 					wg.Go(func() { _ = w.op(ctx) })
 					return errFlaky
@@ -327,7 +327,10 @@ func TestEachRunHasItsOwnRecord(t *testing.T) {
 				return w.op(ctx)
 			}, p)
 			wg.Wait()
-			require.EqualValues(t, 1, w.sent.Load())
+			if sent := w.sent.Load(); sent != 1 { // each has given way to the other
+				require.Zero(t, sent)
+				require.ErrorIs(t, err, retry.ErrOutcomeUnknown)
+			}
 		}
 	})
 }

@@ -33,7 +33,7 @@ func (r *Record) Begin(safety writes.Safety, verb, target string) (Write, error)
 		return Write{}, err
 	}
 	// A call replaces a run and then reads its record. So with the opposite order
-	// here, either it hears of the write or the write is refused.
+	// here, it hears of the write, or the write is refused, or both.
 	w := r.Sent(safety, verb, target)
 	if err := r.refusal(safety); err != nil {
 		w.End(writes.None)
