@@ -57,23 +57,8 @@ func dialHealth(b *testing.B, c grpcContender) *grpc.ClientConn {
 	return conn
 }
 
-// benchGRPC times a call, which prepare makes ready, through each contender.
-func benchGRPC(b *testing.B, contenders []grpcContender, prepare func(grpcContender, *grpc.ClientConn) operation) {
-	for _, c := range contenders {
-		b.Run(c.name, func(b *testing.B) {
-			ctx, call := b.Context(), prepare(c, dialHealth(b, c))
-			b.ReportAllocs()
-			for b.Loop() {
-				if err := call(ctx); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
-}
-
-// onStub calls an invoker that fails so many times in each call.
-func onStub(failures int, opts ...grpc.CallOption) func(grpcContender, *grpc.ClientConn) operation {
+// benchGRPCStub times each contender on an invoker that fails so many times in each call.
+func benchGRPCStub(b *testing.B, contenders []grpcContender, failures int, opts ...grpc.CallOption) {
 	unavailable, left := status.Error(codes.Unavailable, "down"), 0
 	stub := func(context.Context, string, any, any, *grpc.ClientConn, ...grpc.CallOption) error {
 		if left--; left >= 0 {
@@ -81,25 +66,31 @@ func onStub(failures int, opts ...grpc.CallOption) func(grpcContender, *grpc.Cli
 		}
 		return nil
 	}
-	return func(c grpcContender, conn *grpc.ClientConn) operation {
-		return func(ctx context.Context) error {
-			left = failures
-			return c.unary(ctx, healthpb.Health_Check_FullMethodName, nil, nil, conn, stub, opts...)
-		}
+	for _, c := range contenders {
+		b.Run(c.name, func(b *testing.B) {
+			ctx, conn := b.Context(), dialHealth(b, c)
+			b.ReportAllocs()
+			for b.Loop() {
+				left = failures
+				if err := c.unary(ctx, healthpb.Health_Check_FullMethodName, nil, nil, conn, stub, opts...); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
 
 // Generated code passes grpc.StaticMethod with every call.
 func BenchmarkGRPCStubSuccess(b *testing.B) {
-	benchGRPC(b, append(grpcContenders(), passThrough), onStub(0, grpc.StaticMethod()))
+	benchGRPCStub(b, append(grpcContenders(), passThrough), 0, grpc.StaticMethod())
 }
 
 func BenchmarkGRPCStubSuccessWithOption(b *testing.B) {
-	benchGRPC(b, append(grpcContenders(), passThrough), onStub(0, grpc.StaticMethod(), grpc.WaitForReady(true)))
+	benchGRPCStub(b, append(grpcContenders(), passThrough), 0, grpc.StaticMethod(), grpc.WaitForReady(true))
 }
 
 func BenchmarkGRPCStubTwoFailures(b *testing.B) {
-	benchGRPC(b, grpcContenders(retry.WithoutBudget()), onStub(2, grpc.StaticMethod()))
+	benchGRPCStub(b, grpcContenders(retry.WithoutBudget()), 2, grpc.StaticMethod())
 }
 
 func BenchmarkGRPCLoopbackUnary(b *testing.B) {
