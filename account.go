@@ -121,7 +121,8 @@ func (a *account) fail(ctx context.Context, attempts int) {
 
 func (a *account) hadNoEffect() bool {
 	byAdapters := a.effect == writes.Refused && a.override != writes.AtMostOnce
-	return byAdapters || a.effect < writes.Applied && !a.unproven
+	byErrors := a.effect < writes.Applied && !a.unproven
+	return (byAdapters || byErrors) && !a.run.MayHaveKeptWrites()
 }
 
 // written returns what the call's error has to say of its writes, if anything.

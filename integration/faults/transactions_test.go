@@ -133,13 +133,9 @@ func TestWriteToMyISAM(t *testing.T) {
 			}
 		})
 
-		db := d.connected(t, nil)
-		d.leavesOneEntry(t, func(ctx context.Context, fn txFunc, _ *retry.Policy) error {
-			tx, err := db.BeginTx(ctx, nil)
-			require.NoError(t, err)
-			defer func() { _ = tx.Rollback() }()
-			return fn(ctx, tx)
-		}, func(ctx context.Context, tx dialect.Executor) error { return cmp.Or(run(ctx, tx, enter), errBusy) })
+		d.leavesOneEntry(t, plainUnderDo(d.connected(t, nil)), func(ctx context.Context, tx dialect.Executor) error {
+			return cmp.Or(run(ctx, tx, enter), errBusy)
+		})
 	})
 }
 
@@ -150,6 +146,7 @@ func TestConnectionLostAfterAWriteToMyISAM(t *testing.T) {
 			return run(ctx, tx, "SELECT '"+proxy.Mark+"'")
 		}
 		d.eachForm(t, func(t *testing.T, _ *sql.DB, inTx inTx) { d.isRerun(t, inTx, lose) })
+		d.isRerun(t, plainUnderDo(d.connected(t, nil)), lose)
 
 		sqltest.Must(t, d.direct, "ALTER TABLE entries ENGINE = MyISAM")
 		d.eachForm(t, func(t *testing.T, _ *sql.DB, inTx inTx) {
@@ -159,7 +156,49 @@ func TestConnectionLostAfterAWriteToMyISAM(t *testing.T) {
 			d.proxy.Arm(proxy.CloseAfterCommit)
 			d.leavesOneEntry(t, inTx, func(ctx context.Context, tx dialect.Executor) error { return run(ctx, tx, markedEnter) })
 		})
+
+		for name, fail := range map[string]txFunc{
+			"lost": lose,
+			"timed out": func(ctx context.Context, tx dialect.Executor) error {
+				return run(ctx, tx, "SELECT sleep(5)")
+			},
+		} {
+			fn := func(ctx context.Context, tx dialect.Executor) error {
+				return cmp.Or(run(ctx, tx, enter), fail(ctx, tx))
+			}
+			timeout := retry.WithAttemptTimeout(time.Second)
+			t.Run("Do/"+name, func(t *testing.T) {
+				db := d.connected(t, nil)
+				d.leavesOneEntry(t, func(ctx context.Context, fn txFunc, _ *retry.Policy) error {
+					return plainUnderDo(db)(ctx, fn, hasty(timeout))
+				}, fn)
+			})
+			t.Run("last attempt/"+name, func(t *testing.T) {
+				for _, inTx := range []inTx{plainUnderDo(d.connected(t, nil)), d.forms(t, d.connected(t, nil))["InTx"], d.forms(t, d.bare(t))["InTx"]} {
+					err := inTx(t.Context(), fn, hasty(timeout, retry.WithMaxAttempts(1)))
+					require.Error(t, err)
+					assert.False(t, retry.HadNoEffect(err), err)
+				}
+			})
+		}
 	})
+}
+
+// plainUnderDo is a transaction as it is written by hand, within retry.Do.
+func plainUnderDo(db *sql.DB) inTx {
+	return func(ctx context.Context, fn txFunc, p *retry.Policy) error {
+		return retry.Do(ctx, func(ctx context.Context) error {
+			tx, err := db.BeginTx(ctx, nil)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = tx.Rollback() }()
+			if err := fn(ctx, tx); err != nil {
+				return err
+			}
+			return tx.Commit()
+		}, p)
+	}
 }
 
 func TestCommitByTheFunctionAndThenATimeout(t *testing.T) {

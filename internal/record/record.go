@@ -44,6 +44,9 @@ type log struct {
 	mu sync.Mutex
 	Facts
 	openSafe, openUnsafe int // writes that are under way
+
+	unverified map[Database]int  // rollbacks, in this run
+	inherited  map[Database]bool // those that the earlier runs left so
 }
 
 // Facts are what a record has heard.
@@ -94,6 +97,9 @@ func (r *Record) Number() int {
 func (r *Record) Next(n int) *Record {
 	next := New(r.Context, r.kind, n)
 	next.first = r.head()
+	if left := r.unverified(); len(left) > 0 {
+		next.note(func(l *log) { l.inherited = left })
+	}
 	next.first.again.Store(next)
 	return next
 }

@@ -54,14 +54,33 @@ type engines struct {
 	asked time.Time
 }
 
+// recentEngines returns the latest answer if it still holds, or nil.
+func (id *Identity) recentEngines() *engines {
+	if e := id.engines.Load(); e != nil && time.Since(e.asked) < enginesKeptFor {
+		return e
+	}
+	return nil
+}
+
+// MayKeepWrites reports whether the database may have a table without transactions, as
+// MySQL does with MyISAM.
+func (id *Identity) MayKeepWrites() bool {
+	if d := id.Dialect(); d != dialect.MySQL {
+		return d == dialect.Unknown && !id.asked.Load()
+	}
+	e := id.recentEngines()
+	return e == nil || e.table != ""
+}
+
 // TableWithoutTransactions returns the name of one in the current database, or in any if
 // there is none, or "". It is for a transaction whose session was lost, and so cannot
-// say what its rollback undid.
+// say what its rollback undid. To look through every database of a large server would
+// take minutes, just as it has come back.
 func (id *Identity) TableWithoutTransactions(ctx context.Context, s dialect.Session) (string, error) {
 	if d, err := id.Identify(ctx, s); d != dialect.MySQL {
 		return "", err
 	}
-	if e := id.engines.Load(); e != nil && time.Since(e.asked) < enginesKeptFor {
+	if e := id.recentEngines(); e != nil {
 		return e.table, nil
 	}
 	rows, err := s.Query(ctx, `SELECT table_name FROM information_schema.tables WHERE table_schema = coalesce(database(), table_schema)

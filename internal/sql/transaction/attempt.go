@@ -7,6 +7,7 @@ import (
 	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/dialect"
 	"github.com/retry/retry/internal/known"
+	"github.com/retry/retry/internal/record"
 	"github.com/retry/retry/internal/sql/receipt"
 	"github.com/retry/retry/internal/sql/statement"
 )
@@ -16,12 +17,12 @@ type attempt[T any] struct {
 	*run[T]
 	link   *link
 	handle Handle[T]
-	called bool // fn has been
 
 	// These are for a transaction with no Tx beneath it.
 	unseen  bool
 	dialect dialect.Dialect
 	mark    dialect.Mark
+	undo    record.Rollback
 	demoted bool
 }
 
@@ -46,6 +47,7 @@ func (a *attempt[T]) transact(ctx context.Context) failure {
 	}
 	switch err = a.handle.Commit(ctx); {
 	case err == nil:
+		a.undo.Verified()
 		return failure{}
 	case wasEnded(err):
 		return notUndone(err)
@@ -87,6 +89,7 @@ func (a *attempt[T]) begin(ctx context.Context) (err error) {
 			return nil
 		}
 		_ = a.handle.Rollback(ctx) // there is nothing in it
+		a.undo.Verified()
 		if err != nil {
 			return err
 		}
@@ -111,12 +114,18 @@ func (a *attempt[T]) setMark(ctx context.Context) (ready bool, err error) {
 	if a.dialect, err = server.Identify(ctx, ask); err != nil || a.dialect == dialect.PostgreSQL && before != a.dialect {
 		return false, err
 	}
-	if a.afterLoss {
+	if a.ReadOnly {
+		return true, nil
+	}
+	if a.unsafe && record.Of(ctx).RepeatsUnverified(&server.Identity) {
 		if refusal, err := afterLoss(ctx, &server.Identity, ask); refusal != nil || err != nil {
 			return false, cmp.Or(refusal, err)
 		}
 	}
-	if a.ReadOnly || server.unmarked.Load() {
+	if server.MayKeepWrites() {
+		a.undo = record.Of(ctx).Unverified(&server.Identity)
+	}
+	if server.unmarked.Load() {
 		return true, nil
 	}
 	a.mark, err = a.dialect.Mark(ctx, ask)
@@ -130,7 +139,6 @@ func (a *attempt[T]) setMark(ctx context.Context) (ready bool, err error) {
 
 // call calls fn, and rolls back if it panics or ends its goroutine.
 func (a *attempt[T]) call(ctx context.Context) error {
-	a.called = true
 	returned := false
 	defer func() {
 		if !returned {
@@ -148,7 +156,9 @@ func (a *attempt[T]) rollback(ctx context.Context, cause error) failure {
 	if ask, ok := a.handle.Ask(); ok && a.unseen && !a.ReadOnly {
 		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), statement.AskTimeout)
 		defer cancel()
-		undone = a.dialect.Undo(asking, ask, a.mark, cause)
+		if undone = a.dialect.Undo(asking, ask, a.mark, cause); undone != dialect.Unanswered {
+			a.undo.Verified()
+		}
 		if a.isPoolsRefusal(notApplied(cause)) && a.dialect.Demoted(asking, ask) == dialect.Yes {
 			a.spoil(asking, true)
 		}

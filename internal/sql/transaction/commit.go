@@ -39,6 +39,8 @@ func (t *Tx) Commit(ctx context.Context) error {
 		return statement.InDoubt(context.WithoutCancel(t.ctx), call, err)
 	case isRefusal(err), err == errAlreadyDone:
 		return err
+	case t.unverified && t.sender.MayKeepWrites():
+		return statement.Disarm(err)
 	}
 	return statement.Proven(statement.Disarm(err))
 }
@@ -59,7 +61,7 @@ func (t *Tx) commit(ctx context.Context) (undone bool, err error) {
 	t.open = false
 	dead := t.failure != nil && known.Is(t.session.Ping(ctx), driver.ErrBadConn) && ctx.Err() == nil // so that it cannot be sent
 	if err = t.conn.Commit(ctx); err == nil {
-		if t.wrote && t.sender.HasWritten() {
+		if t.verified(); t.wrote && t.sender.HasWritten() {
 			t.link.prove()
 		}
 		if t.link != nil && t.exposed { // so that the next like it can be marked
@@ -73,6 +75,9 @@ func (t *Tx) commit(ctx context.Context) (undone bool, err error) {
 	t.sender.Learn(dialect.OfError(err))
 	switch {
 	case isRefusal(err), dead:
+		if t.unverified && !dead {
+			t.verify(ctx)
+		}
 		if t.sender.Review(ctx, t.session, err) == statement.Demoted {
 			t.link.demote()
 		}

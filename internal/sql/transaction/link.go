@@ -11,8 +11,7 @@ import (
 // the context of BEGIN, so database/sql and any wrappers pass it on. The Tx of a plain
 // transaction has a nil link.
 type link struct {
-	call      context.Context // outlasts the attempt
-	afterLoss bool            // an earlier attempt that was unsafe to repeat lost its session
+	call context.Context // outlasts the attempt
 
 	mu sync.Mutex // database/sql may roll back on a goroutine of its own
 	news

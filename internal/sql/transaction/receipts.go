@@ -110,7 +110,11 @@ func (t *Tx) settle(ctx context.Context, lost error) (undone bool, _ error) {
 	t.hold, err = t.sender.Send(adapter.Attempt{}.Hook(ctx), statement.Statement{
 		Harmless: true, Acquire: t.acquire,
 		Send: func(ctx context.Context) (_ bool, err error) {
-			committed, err = Settle(ctx, t.table, t.session, t.id)
+			if committed, err = Settle(ctx, t.table, t.session, t.id); err == nil && !committed && t.unverified {
+				var table string
+				table, err = t.sender.TableWithoutTransactions(ctx, statement.Questions(t.session))
+				t.leaked = t.leaked || table != ""
+			}
 			return false, err
 		},
 	})
@@ -121,6 +125,7 @@ func (t *Tx) settle(ctx context.Context, lost error) (undone bool, _ error) {
 	case err != nil:
 		return false, &receipt.UnsettledError{Receipt: string(t.id), Err: lost, Cause: err}
 	case committed:
+		t.verified()
 		return false, nil
 	}
 	return t.isWhole(), fmt.Errorf("retrysql: the transaction was not committed: %w", lost)

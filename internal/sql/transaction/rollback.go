@@ -93,13 +93,26 @@ func (t *Tx) rollback(ctx context.Context) (undone bool, err error) {
 	if readOnly && t.retireIfDemoted(asking, t.failure) {
 		t.link.demote()
 	}
-	if err = t.abort(ctx); matters && err == nil && d.Undid(asking, ask) == dialect.No {
-		t.leaked = true
+	if err = t.abort(ctx); matters && err == nil {
+		t.verify(asking)
 	}
 	if cause := cmp.Or(err, t.failure); cause != nil && (!readOnly || err != nil) {
 		t.sender.Review(ctx, t.session, cause)
 	}
 	return t.isWhole() || vouched && !t.leaked, err
+}
+
+// verify asks whether the rollback that t's session has just made undid all of it.
+func (t *Tx) verify(ctx context.Context) {
+	answer := t.sender.Dialect().Undid(ctx, statement.Questions(t.session))
+	if t.leaked = t.leaked || answer == dialect.No; answer != dialect.Unanswered {
+		t.verified()
+	}
+}
+
+func (t *Tx) verified() {
+	t.unverified = false
+	t.undo.Verified()
 }
 
 // isWhole reports whether t is sure to take effect whole or not at all.

@@ -55,14 +55,13 @@ type Result interface {
 // A run is the attempts at one transaction.
 type run[T any] struct {
 	Source[T]
-	fn        func(context.Context, T) error
-	result    Result // may be nil
-	ctx       context.Context
-	policy    *retry.Policy
-	keyed     bool
-	unsafe    bool // by the word of the context and the policy, whatever its key
-	afterLoss bool // an attempt has lost its session after fn began
-	demotion  statement.Demotion
+	fn       func(context.Context, T) error
+	result   Result // may be nil
+	ctx      context.Context
+	policy   *retry.Policy
+	keyed    bool
+	unsafe   bool // by the word of the context and the policy, whatever its key
+	demotion statement.Demotion
 }
 
 // Run is every form of retrysql.InTx. result and p may be nil.
@@ -89,7 +88,7 @@ func Run[T any](ctx context.Context, source Source[T], fn func(context.Context, 
 		if r.ctx.Done() == nil && a.Timeout == 0 { // drivers would watch it for nothing
 			ctx = context.WithoutCancel(ctx)
 		}
-		l := &link{call: r.ctx, afterLoss: r.afterLoss}
+		l := &link{call: r.ctx}
 		o := r.attempt(ctx, l)
 		if sender := l.read().sender; sender != nil && o.Err != nil {
 			stop = sender.OnClose(cancel)
@@ -111,7 +110,6 @@ func (r *run[T]) attempt(ctx context.Context, l *link) adapter.Outcome {
 	}()
 	f, n := a.transact(ctx), l.read()
 	seen := n.sender != nil
-	r.afterLoss = r.afterLoss || r.unsafe && a.called && (f.lost() || f.sign == known.Broken || ctx.Err() != nil)
 	switch {
 	case n.repeated:
 		return r.repeat(n.result)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/retry/retry/adapter"
 	"github.com/retry/retry/internal/dialect"
+	"github.com/retry/retry/internal/record"
 	"github.com/retry/retry/internal/sql/statement"
 )
 
@@ -50,12 +51,16 @@ type Tx struct {
 	failure error // the latest that says something of the session
 
 	// What is done in it may outlast a rollback.
-	exposed   bool
-	early     adapter.Write // tells the calls around it so
-	mark      dialect.Mark  // from just before a text that may end it
-	outside   bool          // the server has rolled it back, and what follows commits by itself
-	leaked    bool          // some of it is known to stand
-	afterLoss bool          // it is begun again, after writes on a session that was lost
+	exposed bool
+	early   adapter.Write // tells the calls around it so
+	mark    dialect.Mark  // from just before a text that may end it
+	outside bool          // the server has rolled it back, and what follows commits by itself
+	leaked  bool          // some of it is known to stand
+
+	// What is done in it outlasts a rollback if it is to a table that has no transactions.
+	unverified bool            // nobody has ruled that out
+	undo       record.Rollback // tells the calls around it so
+	afterLoss  bool            // it repeats one of which that was so
 
 	receipts
 }
@@ -63,7 +68,8 @@ type Tx struct {
 // Begin begins a transaction, with retries.
 func Begin(ctx context.Context, sender *statement.Sender, conn Conn, opts Options) (*Tx, error) {
 	t := &Tx{Options: opts, sender: sender, conn: conn, ctx: ctx, link: linkOf(ctx), empty: opts.Pinned == nil}
-	t.onFailure, t.afterLoss = t.failed, t.link != nil && t.link.afterLoss
+	t.onFailure = t.failed
+	t.afterLoss = !t.ReadOnly && record.Of(ctx).RepeatsUnverified(&sender.Identity) && sender.Safety(ctx) == adapter.Unsafe
 	t.link.attach(sender)
 	if err := t.takeKey(); err != nil {
 		return nil, err
@@ -160,6 +166,9 @@ func (t *Tx) expect(ctx context.Context, st *statement.Statement) (dialect.Text,
 	d := t.sender.Dialect()
 	t.texts, t.wrote = t.texts.And(text), t.wrote || safety != adapter.ReadOnly
 	t.session.State().Note(text, d)
+	if safety != adapter.ReadOnly && !t.ReadOnly && !t.unverified && t.sender.MayKeepWrites() {
+		t.unverified, t.undo = true, record.Of(t.ctx).Unverified(&t.sender.Identity)
+	}
 	if !t.exposed && (t.outside || !text.KeepsTx(d)) {
 		if t.refusal = t.expose(); t.refusal == nil && t.link != nil && !t.outside {
 			if mark, err := d.Mark(ctx, statement.Questions(t.session)); err == nil {
