@@ -330,6 +330,41 @@ func TestHeldCallsEndSoon(t *testing.T) {
 	}
 }
 
+// A process that starts in an outage does not know how long answers take. If the first
+// is quick, the others must not pass for a queue.
+func TestAWideSpreadOfAnswersEmptiesTheLine(t *testing.T) {
+	const down = 45 * time.Second
+	for _, slowOfTen := range []int64{2, 4, 6} {
+		synctest.Test(t, func(t *testing.T) {
+			policy, began := retry.MustNew(retry.WithMaxElapsed(time.Minute)), time.Now()
+			var answers atomic.Int64
+			serve := func(context.Context) error {
+				if time.Since(began) < down {
+					return retry.Transient(errors.New("down"))
+				}
+				took := 2 * time.Millisecond
+				if answers.Add(3)%10 >= 10-slowOfTen {
+					took = 200 * time.Millisecond
+				}
+				time.Sleep(took)
+				return nil
+			}
+			var calls sync.WaitGroup
+			var lost atomic.Int64
+			for ; time.Since(began) < down; time.Sleep(50 * time.Millisecond) {
+				calls.Go(func() {
+					if retry.Do(t.Context(), serve, policy) != nil {
+						lost.Add(1)
+					}
+				})
+			}
+			calls.Wait()
+			assert.Zero(t, lost.Load())
+			assert.Less(t, time.Since(began), down+7*time.Second)
+		})
+	}
+}
+
 func TestADeadTenantStarvesNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rng := rand.New(rand.NewPCG(5, 6))

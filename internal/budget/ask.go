@@ -159,7 +159,7 @@ func (b *Budget) takeLastTry(now clock.Time, t *Ticket, unit time.Duration) bool
 		return true
 	case t.retries > 0:
 		// It may have been a probe, which cost it its place at the head.
-		return answering && b.watch.backAt > t.failedAt
+		return t.cost != throttledCost && b.watch.backSince(t.failedAt)
 	}
 	// Calls that always fail, as a dead tenant's do, can waste every token. Only a
 	// retry tells this one from those.

@@ -95,6 +95,10 @@ func TestHeldCallersWaitOutTheirLimit(t *testing.T) {
 		"as does a probe that has lost its place": {
 			silence, sevenSeconds, fails("a"), after(300 * ms), goes("a"), fails("a"), isHeld("a"), crowd(1), sevenSeconds, failing(7 * second), answered(""), goes("a"),
 		},
+		"even if the answers are slow": {
+			answeredIn("", 10*ms), silence, sevenSeconds, fails("a"), after(300 * ms), goes("a"), fails("a"), isHeld("a"), crowd(9), sevenSeconds,
+			failing(7 * second), answeredIn("", 200*ms), goes("a"),
+		},
 		"unless others were answered all along": {drained, sevenSeconds, fails("a"), isHeld("a"), amidAnswers, goes("a")},
 		"and it has had no retry":               {drained, sevenSeconds, fails("a"), after(300 * ms), goes("a"), fails("a"), isHeld("a"), amidAnswers, givesUp("a")},
 		"nor in lasting trouble": {
@@ -145,16 +149,17 @@ func TestSlowAnswers(t *testing.T) {
 	}
 	slow := func(d, took time.Duration) step { return times(int(d/(50*ms)), after(50*ms), answeredIn("", took)) }
 	play(t, map[string]script{
-		"are no sign of health":   {crowded(8), answeredIn("", 81*ms), isHeld("a"), tokens(9), answeredIn("", 80*ms), goes("a")},
-		"except with few waiting": {crowded(7), answeredIn("", 200*ms), goes("a")},
-		"return no token":         {crowded(20), answered(""), goes("a"), answeredIn("a", 200*ms), tokens(8.2)},
-		"put off a probe":         {crowded(8), slow(2*second, 200*ms), isHeld("a")},
+		"are no sign of health":            {crowded(8), answeredIn("", 81*ms), isHeld("a"), tokens(9), answeredIn("", 80*ms), goes("a")},
+		"except with few waiting":          {crowded(7), answeredIn("", 200*ms), goes("a")},
+		"return no token":                  {crowded(20), answered(""), goes("a"), after(200 * ms), answeredIn("a", 200*ms), tokens(8.2)},
+		"unless a later attempt was quick": {crowded(20), answered(""), goes("a"), after(200 * ms), answered(""), answeredIn("a", 200*ms), tokens(9.9)},
+		"put off a probe":                  {crowded(8), slow(2*second, 200*ms), isHeld("a")},
 		"are judged by what is usual": {
 			times(100, answeredIn("", 10*ms)), slow(2*time.Minute, 60*ms), crowded(8), answeredIn("", 200*ms), goes("a"),
 		},
 		"which a growing queue is not": {times(100, answeredIn("", 10*ms)), slow(10*second, second), crowded(8), answeredIn("", 200*ms), isHeld("a")},
 		"become the usual":             {crowded(8), slow(5*second, 150*ms), isHeld("a"), slow(200*ms, 150*ms), goes("a")},
-		"unless some are quick":        {crowded(20), times(20, slow(500*ms, 150*ms), answered("")), slow(100*ms, 150*ms), isHeld("a")},
+		"unless some are quick":        {crowded(20), times(20, slow(500*ms, 150*ms), answered("")), slow(200*ms, 150*ms), isHeld("a")},
 		"or they are near a time-out":  {crowded(8), ends("", budget.Transient, 500*ms), slow(20*second, 150*ms), isHeld("a")},
 		"but not an earlier crowd's":   {ends("x", budget.Transient, 500*ms), leaves("x"), crowded(8), slow(5200*ms, 150*ms), goes("a")},
 	})

@@ -29,6 +29,7 @@ type latency struct {
 	samples   int
 	sampledAt clock.Time
 
+	overtook clock.Time    // when the latest attempt to be answered quickly began
 	timeout  time.Duration // the latest slow failure since the crowd gathered
 	excess   int           // slow answers, less quickWeight for each quick one
 	excessAt clock.Time    // since when that has been positive
@@ -45,13 +46,19 @@ func (l *latency) failed(took time.Duration) {
 
 // observe takes in the time of an answer and reports whether it was slow. It
 // judges only while a crowd is waiting, and learns only while none is.
+//
+// An attempt that a later one has overtaken met no queue. It is just one of those
+// that take longer, as a miss does beside a cache's hits.
 func (l *latency) observe(now clock.Time, took time.Duration, crowded bool) (slow bool) {
 	if !crowded || l.samples == 0 {
 		l.learn(now, took)
 		return false
 	}
-	if took <= l.bar() {
-		l.excess = max(0, l.excess-quickWeight)
+	switch began := now.Add(-took); {
+	case took <= l.bar():
+		l.excess, l.overtook = max(0, l.excess-quickWeight), max(l.overtook, began)
+		return false
+	case began < l.overtook:
 		return false
 	}
 	if l.excess++; l.excess == 1 {

@@ -83,6 +83,9 @@ func (w *watch) answer(began, now clock.Time) (c Change) {
 	return c
 }
 
+// backSince reports whether a stop has ended since then, and no other has begun.
+func (w *watch) backSince(then clock.Time) bool { return w.backAt > then && !w.stopped }
+
 // answeringSince reports whether there have been answers since then, and no stop.
 func (w *watch) answeringSince(then clock.Time) bool {
 	return w.answeredAt > then && !w.stopped && w.backAt < then
