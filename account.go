@@ -21,10 +21,11 @@ type account struct {
 	write record.Write   // the call itself, to the calls around it
 	run   *record.Record // hears from the calls within the latest run
 
-	own, effect       writes.Effect // of the call's own attempts, and of all
-	noRetry, noRepeat bool          // the latest ruling
-	unproven          bool          // an operation's error was no proof that it had no effect
-	unsafeWrite       string        // the write within that halts the call
+	own, effect writes.Effect // of the call's own attempts, and of all
+	noRetry     bool          // the call must make no further attempt
+	halted      bool          // if it ends now, it must not be made again
+	unproven    bool          // an operation's error was no proof that it had no effect
+	unsafeWrite string        // the write within that halts the call
 }
 
 // nextRun makes the record for the nth run, and reports whether that may start.
@@ -60,7 +61,7 @@ func (a *account) weigh(v *verdict, o *adapter.Outcome) (attemptsBelow int) {
 	a.own, a.unproven = max(a.own, own), a.unproven || a.plain && !v.Proven
 	below.Safe, below.Halted = max(below.Safe, v.Effect), below.Halted || v.Halted || reported
 	rejected := v.class == ClassPermanent
-	a.decide(below, writes.Evidence{Own: own, Rejected: rejected, Excused: v.Own && !rejected})
+	a.decide(below, writes.Evidence{Own: own, Rejected: rejected, Marked: v.Own && !rejected})
 	return below.Attempts
 }
 
@@ -88,14 +89,11 @@ func (a *account) decide(below record.Facts, e writes.Evidence) {
 	e.Safety, e.Override, e.Earlier = a.safety, a.override, a.effect
 	e.Safe, e.Unsafe, e.Halted = below.Safe, below.Unsafe, below.Halted
 	r := writes.Decide(e)
-	a.effect, a.noRetry, a.noRepeat = r.Effect, a.noRetry || !r.Retry, a.noRepeat || !r.Repeat
+	a.effect, a.noRetry, a.halted = r.Effect, a.noRetry || !r.Retry, a.halted || !r.Repeat
 	if !r.Retry {
 		a.unsafeWrite = cmp.Or(a.unsafeWrite, below.Write)
 	}
 }
-
-// halted reports whether the call, if it ends now, must not be made again.
-func (a *account) halted() bool { return a.noRepeat }
 
 // succeed ends the call's own write.
 func (a *account) succeed(e adapter.Effect) {
@@ -110,7 +108,7 @@ func (a *account) succeed(e adapter.Effect) {
 func (a *account) fail(ctx context.Context, attempts int) {
 	a.weighLate(a.run)
 	above := record.Of(ctx)
-	if above.Spent(attempts); a.halted() {
+	if above.Spent(attempts); a.halted {
 		above.Halt(a.effect)
 	}
 	if a.own == writes.None && !a.unproven { // no attempt was made
@@ -130,7 +128,7 @@ func (a *account) written() known.Written {
 	if a.effect < writes.Applied {
 		return known.Written{}
 	}
-	return known.Written{Effect: a.effect, Repeat: !a.halted()}
+	return known.Written{Effect: a.effect, Repeat: !a.halted}
 }
 
 // amend returns the error of v, wrapped only if it would pass for less than has happened.

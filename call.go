@@ -24,13 +24,13 @@ type call struct {
 	spec  adapter.Call
 	plain bool // the operation is a user's, and knows nothing of its effect
 
-	runs      int             // of the operation
-	attempts  int             // made so far, here and in the layers below
-	forgiven  int             // of those, made before the latest progress
-	outcome   adapter.Outcome // of the latest attempt
-	last      verdict         // on the latest failure
-	timedOut  bool            // the latest attempt's context ended before it returned
-	connected bool            // under Reconnect, the latest attempt has been counted as a success
+	runs           int             // of the operation
+	attempts       int             // made so far, here and in the layers below
+	beforeProgress int             // of those, the ones that no longer count
+	outcome        adapter.Outcome // of the latest attempt
+	last           verdict         // on the latest failure
+	timedOut       bool            // the latest attempt's context ended before it returned
+	connected      bool            // under Reconnect, the latest attempt has been counted as a success
 
 	waiter   waiter
 	gate     gate
@@ -133,7 +133,7 @@ func (c *call) succeed() {
 func (c *call) classify() (final bool) {
 	v, ended := &c.last, c.ctx.Err()
 	c.p.judge(v, &c.outcome, ended != nil || c.timedOut)
-	if ended != nil && v.presumed {
+	if ended != nil && v.advisory {
 		v.class = ClassTransient // an answer to "retry?" does not hide that the caller gave up
 	}
 	var below int
@@ -158,9 +158,9 @@ func (c *call) classify() (final bool) {
 	c.reporter.change(news, c.attempts, v, &c.waiter)
 	if v.Progress {
 		c.gate.leave()
-		c.forgiven, c.waiter.schedule = c.attempts, c.p.plan.Begin()
+		c.beforeProgress, c.waiter.schedule = c.attempts, c.p.plan.Begin()
 	}
-	return (v.class == ClassPermanent || c.outcome.Final) && !c.account.halted()
+	return (v.class == ClassPermanent || c.outcome.Final) && !c.account.halted
 }
 
 // decide applies the rules that end a call whatever the clock says.
@@ -169,7 +169,7 @@ func (c *call) decide() error {
 	switch err := c.ctx.Err(); {
 	case err != nil:
 		return err
-	case c.account.halted() && (final || c.account.noRetry):
+	case c.account.halted && (final || c.account.noRetry):
 		return ErrOutcomeUnknown
 	case c.attemptsLeft() <= 0, c.account.noRetry:
 		return ErrMaxAttempts
@@ -179,13 +179,13 @@ func (c *call) decide() error {
 		return ErrDraining
 	case c.last.wait > c.p.maxServerWait:
 		return ErrWaitTooLong
-	case c.last.refused && c.p.maxAttempts != unlimited, c.gate.ticket.TurnedAway():
+	case c.last.exhausted && c.p.maxAttempts != unlimited, c.gate.ticket.TurnedAway():
 		return ErrBudgetExhausted
 	}
 	return nil
 }
 
-func (c *call) attemptsLeft() int { return c.p.attemptLimit() - (c.attempts - c.forgiven) }
+func (c *call) attemptsLeft() int { return c.p.attemptLimit() - (c.attempts - c.beforeProgress) }
 
 // wait backs off, and then waits until the budget lets the retry go.
 func (c *call) wait() error {
@@ -208,11 +208,12 @@ func (c *call) reject() error {
 	c.account.fail(c.ctx, o.Below.Attempts)
 	c.reporter.giveUp(c.attempts, v, nil, &c.waiter)
 
+	adapterKnowsMore := o.Class != ClassUnknown || o.Wait > 0 || o.Below.Attempts > 1
 	var m known.Marker
 	switch {
 	case v.unmarked:
 		m.Class = ClassPermanent
-	case v.class != ClassPermanent && (v.Own || o.Class != ClassUnknown || o.Wait > 0 || o.Below.Attempts > 1):
+	case v.class != ClassPermanent && (v.Own || adapterKnowsMore):
 		m = known.Marker{Relayed: true, Class: o.Class, Wait: o.Wait, Attempts: o.Below.Attempts}
 	}
 	err := c.account.amend(v)
@@ -235,7 +236,7 @@ func (c *call) giveUp(reason error) error {
 	if reason == c.ctx.Err() {
 		e.cause = context.Cause(c.ctx)
 	}
-	if a.halted() {
+	if a.halted {
 		reason, e.write = ErrOutcomeUnknown, a.unsafeWrite // to an observer it matters more than a cancellation
 		if e.write == "" && c.spec.Safety == adapter.Unsafe && c.p.override != writes.AtMostOnce {
 			e.write = c.spec.Verb + " " + c.spec.Target

@@ -111,11 +111,11 @@ type verdict struct {
 	wait     time.Duration // that the server asked for
 	attempts int           // made by a lower layer that gave up
 
-	refused      bool // a lower layer's own budget is empty
+	exhausted    bool // a lower layer's own budget is empty
 	unrecognised bool // nothing had an opinion
 	unresolved   bool // the dependency's name did not resolve
 	unmarked     bool // it is permanent, and a layer above would not know
-	presumed     bool // that is only the opinion of a classifier or a default
+	advisory     bool // that is only the opinion of a classifier or a default
 	refusal      bool // it is permanent, and all of it is known as a refusal
 }
 
@@ -138,38 +138,26 @@ func (v *verdict) failure() budget.Failure {
 // the user's classifiers and the default one. interrupted says that the attempt's
 // context has ended, which some drivers report with an error that looks permanent.
 func (p *Policy) judge(v *verdict, o *adapter.Outcome, interrupted bool) {
-	*v = verdict{}
-	var fact known.Fact
-	if !speaksForError(o) {
-		fact, v.Marks = known.Read(o.Err, lowerLayer)
+	fact, marks := known.Read(o.Err, lowerLayer)
+	*v = verdict{
+		Marks: marks, err: o.Err, class: cmp.Or(o.Class, marks.Class),
+		wait: max(o.Wait, fact.Wait), attempts: max(o.Below.Attempts, fact.Attempts),
+		exhausted: fact.Exhausted, unresolved: fact.Unresolved,
 	}
-	marked := v.Class
-	v.err, v.class, v.refused, v.unresolved = o.Err, cmp.Or(o.Class, marked), fact.Exhausted, fact.Unresolved
-	v.wait, v.attempts = max(o.Wait, fact.Wait), max(o.Below.Attempts, fact.Attempts)
 	if v.class == ClassUnknown {
 		byDefault := cmp.Or(o.Default, fact.Class)
-		switch {
-		case interrupted && (fact.Interrupted || byDefault == ClassUnknown || o.Default == ClassPermanent),
-			fact.Unresolved && o.Default == ClassUnknown && p.answered != nil && p.answered.Load():
+		fromContext := interrupted && (fact.Interrupted || byDefault == ClassUnknown || o.Default == ClassPermanent)
+		usedToResolve := fact.Unresolved && o.Default == ClassUnknown && p.hasBeenAnswered()
+		if fromContext || usedToResolve {
 			byDefault = ClassTransient
 		}
 		p.consult(v, byDefault)
-		v.presumed = v.class == ClassPermanent && byDefault != ClassPermanent
+		v.advisory = v.class == ClassPermanent && byDefault != ClassPermanent
 	}
 	if v.class == ClassPermanent {
-		v.unmarked = v.presumed || cmp.Or(marked, fact.Class) != ClassPermanent
+		v.unmarked = v.advisory || cmp.Or(marks.Class, fact.Class) != ClassPermanent
 		v.refusal = fact.NoEffect
 	}
-}
-
-// speaksForError reports whether an adapter has said all there is to know of an
-// error of its own protocol, which is dear to read without importing its type.
-func speaksForError(o *adapter.Outcome) bool {
-	switch o.Err.(type) {
-	case interface{ Unwrap() error }, interface{ Unwrap() []error }:
-		return false
-	}
-	return o.Default > ClassPermanent && !known.TextOnly(o.Err)
 }
 
 // consult gives a class to an error that has no marker.

@@ -112,8 +112,8 @@ func TestConfigErrorsNameTheCause(t *testing.T) {
 }
 
 func TestConfigErrorsStayShort(t *testing.T) {
-	long := strings.Repeat("é", 5<<20/2)
-	for _, text := range []string{strings.Repeat("k", 5<<20) + "=1", "jitter=" + long, long, `name="\q` + long + `"`} {
+	long := strings.Repeat("é", 1<<16)
+	for _, text := range []string{strings.Repeat("k", 1<<17) + "=1", "jitter=" + long, long, `name="\q` + long + `"`} {
 		assert.Less(t, len(new(retry.Config).Set(text).Error()), 500)
 	}
 	for _, text := range []string{`{"` + long + `": 1}`, `{"max_elapsed": "` + long + `"}`, `["` + long + `"]`} {

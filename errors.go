@@ -140,7 +140,13 @@ func (e *Error) Unwrap() []error {
 // Timeout reports whether the call or its last attempt ran out of time. It keeps
 // [os.IsTimeout] and [net.Error] working, which do not look into wrapped errors.
 func (e *Error) Timeout() bool {
-	return e.Reason == ErrDeadline || e.cause == ErrDeadline || e.Reason == context.DeadlineExceeded || e.Reason != context.Canceled && known.IsTimeout(e.Err)
+	switch e.Reason {
+	case ErrDeadline, context.DeadlineExceeded:
+		return true
+	case context.Canceled:
+		return false
+	}
+	return e.cause == ErrDeadline || known.IsTimeout(e.Err)
 }
 
 func (e *Error) reasons() []error {

@@ -131,8 +131,8 @@ func WithUnknownErrorsPermanent() Option {
 
 // WithAtMostOnce is for operations that must not take effect twice. It retries
 // only errors marked with [NoEffect]. Any other failure but a refusal that
-// [Classify] knows, such as a 404, ends the call in [ErrOutcomeUnknown], and an enclosing [Do] takes the operation for
-// a write. It undoes [WithIdempotent].
+// [Classify] knows, such as a 404, ends the call in [ErrOutcomeUnknown], and an
+// enclosing [Do] takes the operation for a write. It undoes [WithIdempotent].
 func WithAtMostOnce() Option {
 	return always(func(p *draft) { p.override = writes.AtMostOnce })
 }

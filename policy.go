@@ -161,6 +161,8 @@ func (p *Policy) Terms(declared adapter.Safety) adapter.Terms {
 
 func (p *Policy) attemptLimit() int { return cmp.Or(p.maxAttempts, unlimited) }
 
+func (p *Policy) hasBeenAnswered() bool { return p.answered != nil && p.answered.Load() }
+
 // gated reports whether attempts need leave to start.
 func (p *Policy) gated() bool { return p.limit != nil || p.limiter != nil || p.breaker != nil }
 

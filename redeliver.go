@@ -8,9 +8,9 @@ import (
 	"github.com/retry/retry/internal/known"
 )
 
-// maxForgiven outlasts an outage of some minutes under the default schedule.
+// extraDeliveries outlasts an outage of some minutes under the default schedule.
 // With no bound, bad messages would keep each other held back for ever.
-const maxForgiven = 100
+const extraDeliveries = 100
 
 // Redeliver decides what a queue consumer does with a message whose handler
 // failed with err on its attempt'th delivery, counted from 1. It returns how
@@ -22,10 +22,10 @@ const maxForgiven = 100
 // and an elapsed cap is compared with the sum of the scheduled waits.
 //
 // What is no fault of the message never dead-letters it, however many attempts
-// it has had: [context.Canceled] or [ErrDraining], as at shutdown, a server's wait that is too
-// long, [Progress], or [ErrBreakerOpen] or [ErrShed] before any attempt. A call
-// that failed and was then held back, as by [ErrBudgetExhausted], may have met
-// an outage or a bad message, so it gets 100 deliveries beyond p's limits.
+// it has had: [context.Canceled] or [ErrDraining], as at shutdown, a server's
+// wait that is too long, [Progress], or [ErrBreakerOpen] or [ErrShed] before any
+// attempt. A call that failed and was then held back, as by [ErrBudgetExhausted],
+// may have met an outage or a bad message, so it gets 100 deliveries beyond p's limits.
 //
 // [ErrOutcomeUnknown] dead-letters a message at once, even at shutdown, unless the
 // write is safe to repeat or p has [WithIdempotent]. Redeliver sees only err, so run
@@ -44,19 +44,21 @@ func (p *Policy) Redeliver(attempt int, err error) (after time.Duration, deadLet
 	a := account{plain: true, safety: p.override.Apply(adapter.Idempotent), override: p.override}
 	a.weigh(&v, &adapter.Outcome{})
 	gated := known.Is(err, ErrBreakerOpen) || known.Is(err, ErrShed)
-	blameless := cancelled || known.Is(err, ErrDraining) || v.Progress || v.wait > p.maxServerWait || known.Is(err, ErrWaitTooLong) || gated && v.attempts == 0
+	shutDown := cancelled || known.Is(err, ErrDraining)
+	putOff := v.wait > p.maxServerWait || known.Is(err, ErrWaitTooLong)
+	untried := gated && v.attempts == 0
 	counted := attempt
-	if gated || v.refused || known.Is(err, ErrBudgetExhausted) {
-		counted, more = attempt-maxForgiven, more || attempt <= maxForgiven
+	if gated || v.exhausted || known.Is(err, ErrBudgetExhausted) {
+		counted, more = attempt-extraDeliveries, more || attempt <= extraDeliveries
 	}
 
 	var reason error
 	switch {
-	case a.halted():
+	case a.halted:
 		reason = ErrOutcomeUnknown
-	case v.class == ClassPermanent && !v.presumed && (attempt > maxForgiven || !marksCancellation(err)):
+	case v.class == ClassPermanent && !v.advisory && (attempt > extraDeliveries || !marksCancellation(err)):
 		return 0, err
-	case blameless:
+	case shutDown, putOff, untried, v.Progress: // no fault of the message
 	case v.class == ClassPermanent:
 		return 0, Permanent(err)
 	case counted >= p.attemptLimit(), !more:

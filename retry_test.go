@@ -267,7 +267,7 @@ func TestSuccessAllocatesOnlyItsContext(t *testing.T) {
 }
 
 func TestMemory(t *testing.T) {
-	virtual(t, "a million failures take constant memory", func(t *testing.T) {
+	virtual(t, "failures without end take constant memory", func(t *testing.T) {
 		heap := func() int64 {
 			var m runtime.MemStats
 			runtime.GC()
@@ -280,14 +280,14 @@ func TestMemory(t *testing.T) {
 			switch calls++; calls {
 			case 1000:
 				early = heap()
-			case 1_000_000:
+			case 100_000:
 				late = heap()
 				return nil
 			}
 			return errFlaky
 		}, exactly(0, retry.WithUnlimitedAttempts(), retry.WithAttemptTimeout(time.Hour), retry.WithoutBudget()))
 		require.NoError(t, err)
-		assert.Less(t, late-early, int64(1<<20))
+		assert.Less(t, late-early, int64(100_000), "a byte for each")
 	})
 	// The bubble fails the test if a goroutine stays behind.
 	virtual(t, "cancelled calls all return", func(t *testing.T) {

@@ -88,7 +88,8 @@ func (w *waiter) plan(v *verdict, rival *contend.Rival, spaced bool) (d time.Dur
 		}
 	}
 	// A call with attempts to spare need not sleep through the dependency's return.
-	if spaced && d > budget.MaxQuiet && plan.IsDefault() && plan.Backoff.Max == schedule.Default.Max && w.p.attemptLimit() == unlimited {
+	untouched := plan.IsDefault() && plan.Backoff.Max == schedule.Default.Max
+	if spaced && d > budget.MaxQuiet && untouched && w.p.attemptLimit() == unlimited {
 		d = schedule.Between(budget.MaxQuiet/2, budget.MaxQuiet)
 	}
 	d, by = w.fit(d-slept), HeldByBackoff

@@ -70,7 +70,6 @@ type Outcome struct {
 	Class known.Class
 	// Default, a retry.Class, takes the place of retry.Classify if it is set.
 	// Markers, the user's classifiers and the end of the context overrule it.
-	// Set Wait with it, since Err may then not be read for one.
 	Default known.Class
 	// Final says that this call must not try again, though one around it may:
 	// the caller gets Err without the loop's having given up on it.

@@ -69,17 +69,17 @@ func (c *client) invoke(ctx context.Context, method string, req, reply any, cc *
 		return c.invalid
 	}
 	call, policy := c.describe(cc, method, opts)
-	probe := probes.Get().(*probe)
-	opts, callbacks := probe.opts.after(opts)
+	trace := traces.Get().(*trace)
+	opts, callbacks := trace.opts.after(opts)
 	err := retry.Run(ctx, call, func(ctx context.Context, a adapter.Attempt) adapter.Outcome {
 		ctx = numbered(ctx, a)
 		for resent := false; ; resent = true {
-			probe.reset()
+			trace.reset()
 			err := invoker(ctx, method, req, reply, cc, opts...)
 			if err == nil {
 				return adapter.Outcome{}
 			}
-			f := probe.failure(err)
+			f := trace.failure(err)
 			if again := !resent && (f.turnedAway() || f.unsent && c.redialer.redial(ctx, cc, a)); !again {
 				return f.outcome(a.Safety)
 			}
@@ -87,7 +87,7 @@ func (c *client) invoke(ctx context.Context, method string, req, reply any, cc *
 	}, policy)
 
 	if err == nil {
-		probes.Put(probe) // after a failure, an abandoned attempt may still write to it
+		traces.Put(trace) // after a failure, an abandoned attempt may still write to it
 	} else {
 		err = withStatus(err)
 	}

@@ -38,8 +38,6 @@ func (f *failure) outcome(safety adapter.Safety) adapter.Outcome {
 		o.Class = retry.ClassPermanent
 	case busy && t.pushback:
 		o.Class = retry.ClassThrottled
-	case !hinted && (code == codes.Unavailable || code == codes.DeadlineExceeded):
-		o.Default = retry.ClassTransient // as retry.Classify would find, by reflection
 	}
 
 	switch {

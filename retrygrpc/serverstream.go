@@ -177,7 +177,7 @@ func (s *serverStream) attempt(ctx context.Context, a adapter.Attempt) adapter.O
 	}
 	if f := &s.last; f.unsent || f.err != nil && f.err != io.EOF {
 		o := f.outcome(a.Safety)
-		s.latest.doubted = s.latest.doubted || o.Effect != adapter.None
+		s.latest.unknown = s.latest.unknown || o.Effect != adapter.None
 		return o
 	}
 	return adapter.Outcome{Effect: adapter.None} // the stream has announced the write, and will say what came of it

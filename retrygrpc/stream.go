@@ -82,7 +82,7 @@ type stream struct {
 	call     adapter.Call
 	write    adapter.Write
 	oneReply bool
-	doubted  bool // an earlier attempt may have taken effect
+	unknown  bool // an earlier attempt may have taken effect
 
 	sent     atomic.Int64
 	received atomic.Bool
@@ -115,7 +115,7 @@ func (s *stream) RecvMsg(m any) error {
 		s.received.Store(true)
 	default:
 		f := failureOf(s.ClientStream, err)
-		f.underway = s.sent.Load() > 1 || s.received.Load() || s.doubted
+		f.underway = s.sent.Load() > 1 || s.received.Load() || s.unknown
 		return s.fail(f)
 	}
 	return err

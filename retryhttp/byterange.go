@@ -24,7 +24,8 @@ func parseContentRange(value string) (r byteRange, ok bool) {
 	positions, size, _ := strings.Cut(rest, "/")
 	first, last, _ := strings.Cut(positions, "-")
 	r = byteRange{start: parsePosition(first), end: parsePosition(last) + 1, size: parsePosition(size)}
-	return r, strings.ToLower(unit) == "bytes" && 0 <= r.start && r.start < r.end && (size == "*" || r.end <= r.size)
+	fits := size == "*" || r.end <= r.size
+	return r, strings.ToLower(unit) == "bytes" && 0 <= r.start && r.start < r.end && fits
 }
 
 // parsePosition returns a decimal number that has a successor, or unknownSize.

@@ -18,7 +18,7 @@ import (
 type exchange struct {
 	plan
 	begun       atomic.Bool   // an attempt has taken the request's own body
-	doubted     atomic.Bool   // a write that failed may have taken effect
+	unknown     atomic.Bool   // a write that failed may have taken effect
 	credentials atomic.Uint32 // original, renewing or renewed
 }
 
@@ -47,7 +47,7 @@ func (x *exchange) attempt(ctx context.Context, a adapter.Attempt) (resp *http.R
 		o.Effect = adapter.Perhaps
 	}
 	if o.Effect != adapter.None && !x.reads() {
-		x.doubted.Store(true)
+		x.unknown.Store(true)
 	}
 	o.Stop = x.stop()
 	return resp, o
@@ -105,8 +105,8 @@ func (x *exchange) finish(resp *http.Response, err error) (*http.Response, error
 	}
 	ctx := x.caller.Context()
 	if err == nil {
-		if moved(resp.StatusCode) && x.doubted.Load() {
-			attach(resp, x.caller, &verdict{doubted: true})
+		if moved(resp.StatusCode) && x.unknown.Load() {
+			attach(resp, x.caller, &verdict{unknown: true})
 		}
 		if succeeded(resp) && streamed(resp) {
 			x.guardBody(resp)

@@ -24,9 +24,9 @@ func afterRedirect(req *http.Request, safetyOf func(*http.Request) adapter.Safet
 		case write.Safety == adapter.ReadOnly:
 		case !moved(resp.StatusCode):
 			return judge(req.Context(), write, adapter.Outcome{Err: err, Effect: adapter.Applied})
-		case verdictOf(resp).doubted:
+		case verdictOf(resp).unknown:
 			if classOf(err) == retry.ClassPermanent {
-				write.Safety = adapter.Keyed // a rejection after a doubt, which no one loop has seen
+				write.Safety = adapter.Keyed // a rejection after an unknown outcome, which no one loop has seen
 			}
 			return judge(req.Context(), write, adapter.Outcome{Err: err})
 		}

@@ -13,7 +13,7 @@ import (
 
 // A delivery records how one attempt went.
 type delivery struct {
-	sighting
+	evidence
 	req      *http.Request // as it was prepared; nil if it never reached the base transport
 	news     uint64        // the host's count when it did
 	accepted bool          // the header of a success arrived
@@ -41,13 +41,13 @@ func (x *exchange) send(caller context.Context, a adapter.Attempt, d *delivery) 
 	if timer.Cancel(nil); resp != nil {
 		resp.Body.Close()
 	} else if d.conn != nil {
-		x.blame(caller, d, err)
+		x.tellHost(caller, d, err)
 	}
 	return nil, err
 }
 
-// blame tells the host of a connection that brought no response.
-func (x *exchange) blame(ctx context.Context, d *delivery, err error) {
+// tellHost tells the host of a connection that brought no response.
+func (x *exchange) tellHost(ctx context.Context, d *delivery, err error) {
 	// http.Client.Timeout can end a request just before the context notices.
 	switch deadline, limited := ctx.Deadline(); {
 	case ctx.Err() == context.Canceled:
@@ -62,7 +62,7 @@ func (x *exchange) blame(ctx context.Context, d *delivery, err error) {
 // served to be rid of a bad connection, and had no effect, was no attempt yet.
 func (x *exchange) deliver(ctx context.Context, a adapter.Attempt, d *delivery, timer adapter.Timer) (*http.Response, error) {
 	for {
-		d.sighting = sighting{unsent: true}
+		d.evidence = evidence{unsent: true}
 		req, err := x.copyRequest(ctx, a)
 		if err != nil {
 			return nil, err
@@ -75,9 +75,11 @@ func (x *exchange) deliver(ctx context.Context, a adapter.Attempt, d *delivery, 
 			extendOnProgress(req, timer)
 		}
 		resp, err := x.roundTrip(req)
-		switch d.sighting = w.end(resp, err); {
-		case d.shunned && d.unsent && ctx.Err() == nil:
-		case retires && err == nil && resp.StatusCode == http.StatusMisdirectedRequest && !d.resent && x.stop() == nil:
+		d.evidence = w.end(resp, err)
+		misdirected := err == nil && resp.StatusCode == http.StatusMisdirectedRequest && !d.resent
+		switch {
+		case d.stale && d.unsent && ctx.Err() == nil:
+		case retires && misdirected && x.stop() == nil:
 			discard(ctx, resp)
 		default:
 			return resp, err

@@ -12,7 +12,7 @@ type verdict struct {
 	err     error
 	req     *http.Request // a request that merely inherits the context has no verdict
 	status  int
-	doubted bool // on a redirect: an earlier attempt at the write may have taken effect
+	unknown bool // on a redirect: an earlier attempt at the write may have taken effect
 }
 
 type verdictKey struct{}
@@ -27,7 +27,7 @@ func attach(resp *http.Response, req *http.Request, v *verdict) {
 // transport further down.
 func inheritVerdict(resp *http.Response, req *http.Request) {
 	if v := verdictOf(resp); v.req != nil {
-		attach(resp, req, &verdict{err: v.err, doubted: v.doubted})
+		attach(resp, req, &verdict{err: v.err, unknown: v.unknown})
 	} else {
 		resp.Request = req
 	}

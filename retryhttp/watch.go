@@ -47,7 +47,7 @@ type send struct {
 	conn    net.Conn // nil if it was handed none
 	reused  bool
 	pending bool // it counts among the sends, and has had no response
-	shunned bool // the connection was stale, and was closed before a byte was written
+	stale   bool // the connection was stale, and was closed before a byte was written
 	proto   int  // of its header, or 0 before that is begun
 }
 
@@ -116,7 +116,7 @@ func (w *watch) gotConn(info httptrace.GotConnInfo) {
 			abort(info.Conn)
 		}
 	case w.host.stale(info):
-		w.last = send{conn: info.Conn, shunned: true}
+		w.last = send{conn: info.Conn, stale: true}
 		abort(info.Conn)
 	default:
 		w.last = send{conn: info.Conn, reused: info.Reused, pending: true}
@@ -144,19 +144,19 @@ func (w *watch) gotResponse() {
 	w.last.pending, w.streams = false, 0
 }
 
-// A sighting is what a watch has seen of a request.
-type sighting struct {
+// evidence is what a watch has seen of a request.
+type evidence struct {
 	send        // the last
 	unsent bool // there is proof that no server has processed it
 	resent bool // a send before the last got no response, or may have
 }
 
 // end returns what became of the request, for which the base has returned resp or err.
-func (w *watch) end(resp *http.Response, err error) sighting {
+func (w *watch) end(resp *http.Response, err error) evidence {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.over = true
-	s := sighting{send: w.last}
+	s := evidence{send: w.last}
 	if err == nil {
 		untraced := w.sends == 0
 		if w.host.untraced.Store(untraced); untraced {
@@ -169,7 +169,7 @@ func (w *watch) end(resp *http.Response, err error) sighting {
 	// The error alone is never proof: it tells only of the last send.
 	switch text := known.Text(err); w.sends {
 	case 0:
-		s.unsent = w.addr != "" || w.last.shunned || invalidRequest(text)
+		s.unsent = w.addr != "" || w.last.stale || invalidRequest(text)
 	case 1:
 		s.unsent = w.last.pending && refusedStream(text)
 	}

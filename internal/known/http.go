@@ -30,7 +30,7 @@ func HTTPStatus(code int, a Advice) Fact {
 // refusalStatus reports whether an RFC defines code as a refusal. 408 is left out,
 // since frameworks send it when a handler has run for too long.
 func refusalStatus(code int) bool {
-	return code <= 418 && code != 408 || 421 <= code && code <= 426 || code == 428 || code == 429 || code == 431 || code == 451
+	return code <= 418 && code != 408 || slices.Contains([]int{421, 422, 423, 424, 425, 426, 428, 429, 431, 451}, code)
 }
 
 func lastingServerError(code int) bool {

@@ -46,11 +46,11 @@ type reading struct {
 // A path is what an error and those above it come to.
 type path struct {
 	marking
-	best     Fact  // the most telling
-	notes    notes // of all the facts on it
-	doubtful bool  // some fact on it is no refusal, or follows a client's own retries
-	quoted   bool  // its last error is text, which holds that of the next
-	depth    int
+	best      Fact  // the most telling
+	notes     notes // of all the facts on it
+	noRefusal bool  // some fact on it is no refusal, or follows a client's own retries
+	quoted    bool  // its last error is text, which holds that of the next
+	depth     int
 }
 
 func (r *reading) visit(err error, above path, leaf bool) path {
@@ -95,7 +95,8 @@ func (r *reading) add(f Fact) {
 		return
 	}
 	p.notes |= f.notes
-	p.doubtful = p.doubtful || f.Class != Unknown && !f.NoEffect || f.Attempts > 1 || f.notes&batch != 0
+	ofSeveral := f.Attempts > 1 || f.notes&batch != 0
+	p.noRefusal = p.noRefusal || ofSeveral || f.Class != Unknown && !f.NoEffect
 	if f.outranks(p.best) {
 		p.best = f
 	}
@@ -111,11 +112,12 @@ func (f Fact) outranks(other Fact) bool {
 // endPath weighs the path against those that it is joined with.
 func (r *reading) endPath() {
 	p, f := &r.path, &r.fact
-	refusal := p.best.NoEffect && !p.doubtful
+	refusal := p.best.NoEffect && !p.noRefusal
 	f.NoEffect = f.NoEffect && refusal
 	// A sentinel or a file's error may come from any step of an operation, so only a
 	// server's code or status speaks for all of it.
-	r.marks.Proven = r.marks.Proven && (p.proven || !p.unproven && refusal && p.best.rank <= byStatus)
+	byServer := refusal && p.best.rank <= byStatus
+	r.marks.Proven = r.marks.Proven && (p.proven || byServer && !p.unproven)
 	r.marks.Own = r.marks.Own && p.own
 	r.marks.NoEffect = r.marks.NoEffect && p.noEffect
 	r.marks.halt(p.notes&outcomeUnknown != 0)

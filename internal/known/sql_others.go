@@ -38,7 +38,7 @@ type sqlServerMessage interface {
 }
 
 // sqlServerError classifies a reply of SQL Server or Azure SQL. The error is its
-// last message, but the first is the cause, and any of them may leave doubt.
+// last message, but the first is the cause, and any of them may follow an effect.
 func sqlServerError(last sqlServerMessage) (f Fact) {
 	refusal := true
 	for item := range get(last, "All").items() {

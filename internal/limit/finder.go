@@ -47,7 +47,7 @@ const (
 //   - A run of slow answers drains the server's queue. If they are still slow then,
 //     it has become slower for good, and the limit is open again.
 //   - Plain failures, such as 503s, are a sign only if sending less stops them. If it
-//     does not, the limit is open again, and they are excused for a while.
+//     does not, the limit is open again, and they are tolerated for a while.
 type finder struct {
 	phase   phase
 	limit   float64
@@ -63,9 +63,9 @@ type finder struct {
 	cutTo    float64
 	grown    float64 // seconds of answers since
 
-	test         test
-	excusedUntil clock.Time
-	pressure     pressure
+	test           test
+	toleratedUntil clock.Time
+	pressure       pressure
 }
 
 // A test is a spell of sending less, to see what that changes.
@@ -213,11 +213,11 @@ func (f *finder) failed(now clock.Time, a attempt, throttled bool) {
 	if run.over() && !throttled && f.phase != testing {
 		run.restart(now, f.sent-1)
 	}
-	run.add(f.latency.late(a), now < f.excusedUntil)
+	run.add(f.latency.late(a), now < f.toleratedUntil)
 	switch {
 	case !throttled && f.failsTest():
 		f.cut(now, max(f.test.before, initial), open)
-		f.excusedUntil = now.Add(memory)
+		f.toleratedUntil = now.Add(memory)
 	case throttled || run.significant():
 		f.overloaded(now, a, throttled)
 	}
@@ -251,7 +251,7 @@ func (f *finder) overloaded(now clock.Time, a attempt, throttled bool) {
 		allowed = max(allowed, gentleCut*min(inUse, float64(a.others)))
 	}
 	if !throttled {
-		f.excusedUntil = 0
+		f.toleratedUntil = 0
 	}
 	if f.phase != testing {
 		f.test.before = f.limit

@@ -20,8 +20,8 @@ const (
 	// Each failure adds one to a score, and each attempt and each answer takes off
 	// tolerance. So the score climbs once about 15% fail, and is a sign at significant.
 	tolerance, significant = 0.08, 5
-	// One that is excused adds only this, so it climbs once 70% fail.
-	excusedWeight = 0.15
+	// One that is tolerated adds only this, so it climbs once 70% fail.
+	toleratedWeight = 0.15
 )
 
 // latency knows how long an answer takes when the server has no queue.
@@ -97,10 +97,10 @@ type failures struct {
 
 func (r *failures) restart(now clock.Time, after uint64) { *r = failures{since: now, after: after} }
 
-func (r *failures) add(late, excused bool) {
+func (r *failures) add(late, tolerated bool) {
 	weight := 1.0
-	if excused {
-		weight = excusedWeight
+	if tolerated {
+		weight = toleratedWeight
 	}
 	r.score, r.count, r.prompt = r.score+weight, r.count+1, r.prompt || !late
 }

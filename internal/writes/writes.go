@@ -59,7 +59,7 @@ type Evidence struct {
 
 	Halted   bool // a layer below has said that it must not be repeated
 	Rejected bool // the error is permanent
-	Excused  bool // the operation itself has marked the error for a retry
+	Marked   bool // the operation itself has marked the error for a retry
 }
 
 // A Ruling is what the evidence comes to.
@@ -79,7 +79,7 @@ func Decide(e Evidence) Ruling {
 	if e.Halted && r.Effect < Applied {
 		r.Effect = Unknown
 	}
-	unsafeWithin := e.Halted || e.Unsafe == Unknown || e.Unsafe == Applied && !e.Excused
+	unsafeWithin := e.Halted || e.Unsafe == Unknown || e.Unsafe == Applied && !e.Marked
 
 	switch {
 	case safety == Unsafe && own >= Applied:

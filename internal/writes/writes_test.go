@@ -17,7 +17,7 @@ import (
 // Safety: Unsafe, Keyed, Idempotent, Read. Override: as Declared, at most Once, all
 // Idempotent. Effects: None, Refused, Applied, Unknown. Flags: no, yes.
 const whoMayRepeat = `
-	safety override own earlier safe unsafe halted rejected excused   who
+	safety override own earlier safe unsafe halted rejected marked    who
 
 	*      *        *   AU      *    *      *      y        *         nobody
 
@@ -41,7 +41,7 @@ const whoMayRepeat = `
 `
 
 const whatHappened = `
-	safety override own earlier safe unsafe halted rejected excused   effect
+	safety override own earlier safe unsafe halted rejected marked    effect
 
 	UKI    *        U   *       *    *      *      *        *         U
 	*      *        *   U       *    *      *      *        *         U
@@ -80,7 +80,7 @@ func TestTheWholeTable(t *testing.T) {
 			e := writes.Evidence{
 				Safety: writes.Safety(v[0]), Override: writes.Override(v[1]),
 				Own: writes.Effect(v[2]), Earlier: writes.Effect(v[3]), Safe: writes.Effect(v[4]), Unsafe: writes.Effect(v[5]),
-				Halted: v[6] == 1, Rejected: v[7] == 1, Excused: v[8] == 1,
+				Halted: v[6] == 1, Rejected: v[7] == 1, Marked: v[8] == 1,
 			}
 			i := slices.IndexFunc(rows, func(row []string) bool { return fits(row, v) })
 			require.GreaterOrEqual(t, i, 0, "no row for %+v", e)

@@ -55,9 +55,9 @@ func AsksNotToWait(conflict known.Fact, text dialect.Text, d dialect.Dialect) bo
 	return conflict.Sign == known.NoWait || conflict.Sign == known.LockTimeout && text.NoWait(d)
 }
 
-// InDoubt returns the error for a write that failed with err outside the retry loop,
+// OutcomeUnknown returns the error for a write that failed with err outside the retry loop,
 // and may have taken effect. It tells the calls around ctx.
-func InDoubt(ctx context.Context, call adapter.Call, err error) error {
+func OutcomeUnknown(ctx context.Context, call adapter.Call, err error) error {
 	fact := known.RecognizeSQL(err)
 	unknown := retry.Conclude(ctx, call, adapter.Outcome{Err: Disarm(err), Default: fact.Class})
 	if fact.Class == known.Unknown || fact.Class == known.Permanent && !fact.Interrupted {

@@ -63,7 +63,7 @@ func (x *exchange) attempt(_ context.Context, a adapter.Attempt) adapter.Outcome
 	}
 	if err != nil {
 		o := x.failed(ctx, reply.session, sent, err)
-		o.Final = o.Final || x.Pinned != nil || x.Spent != nil && x.Spent()
+		o.Final = o.Final || x.Pinned != nil || x.IsSpent()
 		return o
 	}
 	reply.session.State().Unchecked = false

@@ -61,7 +61,7 @@ func (r *Reply) Failed(err error) error {
 		r.writing = false
 	}
 	if r.writing {
-		return InDoubt(r.ctx, r.call(), err)
+		return OutcomeUnknown(r.ctx, r.call(), err)
 	}
 	return Disarm(err)
 }

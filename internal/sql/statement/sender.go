@@ -113,6 +113,9 @@ type Statement struct {
 	Spent func() bool
 }
 
+// IsSpent reports whether st has failed in a way that keeps it from being sent again.
+func (st *Statement) IsSpent() bool { return st.Spent != nil && st.Spent() }
+
 // Send makes attempts at st until one succeeds or the rules allow no more. After a
 // success, the caller must close the Reply.
 func (s *Sender) Send(ctx context.Context, st Statement) (Reply, error) {

@@ -36,7 +36,7 @@ func (t *Tx) Commit(ctx context.Context) error {
 	t.endEarly(undone || t.isWhole())
 	switch {
 	case !undone:
-		return statement.InDoubt(context.WithoutCancel(t.ctx), call, err)
+		return statement.OutcomeUnknown(context.WithoutCancel(t.ctx), call, err)
 	case isRefusal(err), err == errAlreadyDone:
 		return err
 	case t.unverified && t.sender.MayKeepWrites():

@@ -13,7 +13,8 @@ import (
 // returns err for the retry loop.
 func (t *Tx) abandon(ctx context.Context, st *statement.Statement, err error) error {
 	d := t.sender.Learn(dialect.OfError(err))
-	if !t.empty || !t.texts.KeepsTx(d) || ctx.Err() != nil || statement.IsMarked(err) || st.Spent != nil && st.Spent() {
+	repeatable := t.empty && t.texts.KeepsTx(d) && !st.IsSpent()
+	if !repeatable || ctx.Err() != nil || statement.IsMarked(err) {
 		return nil
 	}
 	health := statement.Working

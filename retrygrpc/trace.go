@@ -10,11 +10,11 @@ import (
 	"google.golang.org/grpc/peer"
 )
 
-// A probe is the call options through which gRPC tells how a unary attempt went.
+// A trace is the call options through which gRPC tells how a unary attempt went.
 //
 // What they leave unset proves nothing on its own, since an interceptor further
 // down may have dropped them. That gRPC called OnFinish shows that it had them.
-type probe struct {
+type trace struct {
 	opts                ownOptions
 	header, trailer     metadata.MD
 	peer                peer.Peer // set if a stream was opened
@@ -25,28 +25,28 @@ type probe struct {
 // connection may have as its address.
 var unreached net.Addr = new(net.UnixAddr)
 
-var probes = sync.Pool{New: func() any {
-	p := new(probe)
-	p.opts = newOwnOptions(grpc.Header(&p.header), grpc.Trailer(&p.trailer), grpc.Peer(&p.peer),
+var traces = sync.Pool{New: func() any {
+	t := new(trace)
+	t.opts = newOwnOptions(grpc.Header(&t.header), grpc.Trailer(&t.trailer), grpc.Peer(&t.peer),
 		grpc.OnFinish(func(err error) {
-			if p.finished.Store(true); err == nil {
-				p.succeeded.Store(true)
+			if t.finished.Store(true); err == nil {
+				t.succeeded.Store(true)
 			}
 		}))
-	return p
+	return t
 }}
 
-func (p *probe) reset() {
-	p.header, p.trailer, p.peer.Addr = nil, nil, unreached
-	p.finished.Store(false)
-	p.succeeded.Store(false)
+func (t *trace) reset() {
+	t.header, t.trailer, t.peer.Addr = nil, nil, unreached
+	t.finished.Store(false)
+	t.succeeded.Store(false)
 }
 
-func (p *probe) failure(err error) failure {
-	f := failure{err: err, status: statusOf(err), heard: p.finished.Load()}
+func (t *trace) failure(err error) failure {
+	f := failure{err: err, status: statusOf(err), heard: t.finished.Load()}
 	if f.heard {
-		f.trailer, f.committed = p.trailer, p.header != nil
-		f.unsent, f.underway = p.peer.Addr == unreached, p.succeeded.Load()
+		f.trailer, f.committed = t.trailer, t.header != nil
+		f.unsent, f.underway = t.peer.Addr == unreached, t.succeeded.Load()
 	}
 	return f
 }
