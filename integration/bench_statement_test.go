@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +22,9 @@ import (
 // on the same connection. It reports the median of the first, and how much longer
 // that of the second is.
 func BenchmarkStatement(b *testing.B) {
+	// The rows are there already, so this is as little as a server can do with so much text.
+	row := "(7, 'O''Brien, Ann', 19.99, NULL, '2027-01-02 15:04:05')"
+	bulk := "INSERT INTO items SELECT id, name FROM (VALUES " + strings.Repeat(row+", ", 9999) + row + ") v (id, name) ON CONFLICT DO NOTHING"
 	for _, d := range postgresDrivers {
 		db := newDatabase(b, d)
 		db.must(b, "CREATE TABLE items (id integer PRIMARY KEY, name text NOT NULL)",
@@ -39,6 +43,7 @@ func BenchmarkStatement(b *testing.B) {
 			{"write", func(ctx context.Context, c contender) error {
 				return c.exec(ctx, "UPDATE accounts SET balance = balance + 1 WHERE id = $1", 1)
 			}},
+			{"10000_literal_rows", func(ctx context.Context, c contender) error { return c.exec(ctx, bulk) }},
 		} {
 			b.Run(d.name+"/"+load.name, func(b *testing.B) {
 				ctx := context.Background()

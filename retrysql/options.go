@@ -30,7 +30,14 @@ func WithSafeStatements(safe func(query string) bool) Option {
 // It accepts one statement that begins with SELECT, WITH, VALUES, TABLE or SHOW,
 // and has no INSERT, UPDATE, DELETE, MERGE or INTO in it, in whichever way
 // PostgreSQL, MySQL, SQLite or SQL Server would read its quotes and comments.
-func Selects(query string) bool { return dialect.Read(query).IsQuery(dialect.Unknown) }
+func Selects(query string) bool {
+	for _, d := range [...]dialect.Dialect{dialect.PostgreSQL, dialect.MySQL, dialect.SQLite, dialect.SQLServer} {
+		if !d.Read(query).IsQuery(d) {
+			return false
+		}
+	}
+	return true
+}
 
 // Idempotent returns a context whose statements and transactions are safe to
 // repeat. They are sent again after a lost reply, and do not stop an enclosing

@@ -180,16 +180,21 @@ func number(text string) (kind, int) {
 	return value, n
 }
 
-// listLength measures a list of whole numbers and parameters, from the comma that
-// begins text up to its last one. That says no more than the one comma does, and is
-// most of a bulk INSERT.
+// listLength measures a list of numbers, parameters and strings that every syntax reads
+// alike, from the comma that begins text up to its last one. That says no more than the
+// one comma does, and is most of a bulk INSERT.
 func listLength(text string) (length int) {
 	for n := 1; n < len(text); n++ {
 		switch c := text[n]; {
 		case c == ',':
 			length = n
 		case c == ' ', c == '?', c == ')', isDigit(c):
-		case c == '$' && n+1 < len(text) && isDigit(text[n+1]):
+		case (c == '$' || c == '.' || c == '-') && n+1 < len(text) && isDigit(text[n+1]):
+		case c == '\'':
+			i := strings.IndexAny(text[n+1:], `'\`)
+			if n += 1 + i; i < 0 || text[n] == '\\' {
+				return length
+			}
 		case c == '(' && (text[n-1] == ',' || strings.HasSuffix(text[:n], ", ")): // and so not a call
 		default:
 			return length

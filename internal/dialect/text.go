@@ -85,29 +85,32 @@ type reading struct {
 	text Text
 }
 
-// Read reads sql, in time that is linear in its length.
-func Read(sql string) Text {
+// Read reads sql for every dialect, in time that is linear in its length.
+func Read(sql string) Text { return Unknown.Read(sql) }
+
+// Read reads sql for a server of dialect d. Of the others it may prove nothing.
+func (d Dialect) Read(sql string) Text {
 	if len(sql) > longestRemembered {
-		return read(sql)
+		return d.read(sql)
 	}
 	slot := &recent[maphash.String(seed, sql)%uint64(len(recent))]
 	r := slot.Load()
 	if r == nil || r.sql != sql {
-		r = &reading{strings.Clone(sql), read(sql)}
+		r = &reading{strings.Clone(sql), Unknown.read(sql)}
 		slot.Store(r)
 	}
 	return r.text
 }
 
-func read(sql string) (t Text) {
+func (d Dialect) read(sql string) (t Text) {
 	// Some servers stop at a zero byte, and in encodings such as GBK a backslash or a
 	// backtick can be half of a character.
 	legible := utf8.ValidString(sql) && !strings.Contains(sql, "\x00")
-	for d := PostgreSQL; d < dialects; d++ {
-		if t.in[d] = anything; legible {
-			t.in[d] = d.readUnderAllSettings(sql)
+	for each := PostgreSQL; each < dialects; each++ {
+		if t.in[each] = anything; legible && (d == each || d == Unknown) {
+			t.in[each] = each.readUnderAllSettings(sql)
 		}
-		t.in[Unknown] |= t.in[d]
+		t.in[Unknown] |= t.in[each]
 	}
 	return t
 }

@@ -50,6 +50,11 @@ var texts = []struct{ grades, sql string }{
 	{"QQQQ", "SELECT 1e(1)"},
 	{"QQRQ", "SELECT 1, 2, $1(3), 4"},
 	{"RRRR", "SELECT 1, (2, ?), ($3, 4), count(*)"},
+	{"RRRR", "SELECT 1, -2.5, 'it''s; DELETE, 1', 3"},
+	{"RRRR", "SELECT 1, '2, 3, 4; DELETE FROM t"},
+	{"KKKK", "SELECT 1, '2', 3; DELETE FROM t -- ', 4"},
+	{"KKRR", `SELECT 1, '\', 2, '; DELETE FROM t -- ', 3`},
+	{"RKRR", "SELECT 1, 2 --3, 4; DELETE FROM t"},
 	{"KRRR", "SELECT 1, 2, $$, 3, '$$; DELETE FROM t -- '"},
 	{"QQQQ", "SELECT * FROM t, LATERAL charge(t.id)"},
 	{"QQQQ", "SELECT NEXT VALUE FOR s"},
@@ -219,6 +224,16 @@ func TestReadDoesNotHoldWhatATextWasCutFrom(t *testing.T) {
 
 // FuzzRead checks what must hold of any text. The tests in integration/texts have
 // the servers judge it.
+func TestALongTextIsReadForOneDialect(t *testing.T) {
+	for _, tt := range texts {
+		long := strings.Repeat(" ", 5000) + tt.sql
+		for i, d := range all {
+			assert.Equal(t, tt.grades[i:i+1], grade(d.Read(long), d), "%q in %v", tt.sql, d)
+			assert.Equal(t, "-", grade(d.Read(long), dialect.Unknown), "which proves nothing of the others")
+		}
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	for _, tt := range texts {
 		f.Add(tt.sql)

@@ -155,12 +155,13 @@ func (s *Sender) Send(ctx context.Context, st Statement) (Reply, error) {
 // Read returns what the words of st show, and who may repeat it. declared says that
 // this is the user's word, without which nothing is sent again after a lost reply.
 func (s *Sender) Read(ctx context.Context, st *Statement) (text dialect.Text, safety adapter.Safety, declared bool) {
-	text = dialect.Read(st.SQL)
+	d := s.Dialect()
+	text = d.Read(st.SQL)
 	accepted := s.safe != nil && s.safe(st.SQL)
 	for _, sql := range st.More {
-		text, accepted = text.And(dialect.Read(sql)), accepted && s.safe(sql)
+		text, accepted = text.And(d.Read(sql)), accepted && s.safe(sql)
 	}
-	switch d := s.Dialect(); {
+	switch {
 	case accepted && text.IsQuery(d):
 		return text, adapter.ReadOnly, true
 	case accepted:

@@ -72,7 +72,7 @@ func isValuer(arg driver.NamedValue) bool { return implements[driver.Valuer](arg
 // promise of that error, which is that the statement had no effect.
 func (r *request) neverRan(err error) bool {
 	return err != nil && r.conn.connector.Sender.Dialect() == dialect.MySQL &&
-		known.Is(err, driver.ErrBadConn) && dialect.Read(r.text).IsPlain(dialect.MySQL)
+		known.Is(err, driver.ErrBadConn) && dialect.MySQL.Read(r.text).IsPlain(dialect.MySQL)
 }
 
 // failed has a statement prepared anew if err, which it returns, says that its plan is stale.
