@@ -110,35 +110,35 @@ func streamed(resp *http.Response) bool {
 	return resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols
 }
 
-// afterBody calls release once the body of resp has ended or been closed.
-func afterBody(resp *http.Response, release func()) {
+// afterBody cancels a context once the body of resp has ended or been closed.
+func afterBody(resp *http.Response, cancel context.CancelCauseFunc) {
 	if !streamed(resp) {
-		release()
+		cancel(nil)
 		return
 	}
-	resp.Body = &releasingBody{ReadCloser: resp.Body, release: release}
+	resp.Body = &releasingBody{ReadCloser: resp.Body, cancel: cancel}
 }
 
 type releasingBody struct {
 	io.ReadCloser
-	release func()
+	cancel context.CancelCauseFunc
 }
 
 func (b *releasingBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err == io.EOF {
-		b.release()
+		b.cancel(nil)
 	}
 	return n, err
 }
 
 func (b *releasingBody) Close() error {
-	defer b.release()
+	defer b.cancel(nil)
 	return b.ReadCloser.Close()
 }
 
 func (b *releasingBody) abort() error {
-	b.release()
+	b.cancel(nil)
 	return b.ReadCloser.Close()
 }
 

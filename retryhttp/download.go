@@ -65,11 +65,7 @@ type download struct {
 
 // makeResumable lets the body of resp resume, or else say why it does not.
 func (p *plan) makeResumable(resp *http.Response) {
-	d := &download{
-		t: p.t, req: p.caller, encoding: resp.Header.Get("Content-Encoding"), cancel: func() {},
-		left: byteRange{end: unknownSize, size: unknownSize},
-	}
-	if obstacle := d.begin(p, resp); obstacle != "" {
+	if obstacle := p.obstacleToResume(resp); obstacle != "" {
 		onBreak(resp, func(err error) error {
 			if classOf(err) != retry.ClassTransient {
 				return err
@@ -78,6 +74,16 @@ func (p *plan) makeResumable(resp *http.Response) {
 		})
 		return
 	}
+	d := &download{
+		t: p.t, req: p.caller, encoding: resp.Header.Get("Content-Encoding"), cancel: func() {},
+		left: byteRange{end: unknownSize, size: unknownSize},
+	}
+	d.validator, _ = strongValidator(resp.Header)
+	if resp.StatusCode != http.StatusOK {
+		d.left, _ = rangeOf(resp)
+	} else if resp.ContentLength > 0 {
+		d.left.end, d.left.size = resp.ContentLength, resp.ContentLength
+	}
 	// A stall may pass, so it is cut short only where a resume is known to work.
 	if resp.StatusCode != http.StatusOK || resp.Header.Get("Accept-Ranges") == "bytes" {
 		d.patience = p.policy.Terms(p.call.Safety).Timeout
@@ -85,15 +91,10 @@ func (p *plan) makeResumable(resp *http.Response) {
 	d.body, resp.Body = endOnStall(resp, d.patience), d
 }
 
-// begin reads what a resume needs from the first response, or says what rules one out.
-func (d *download) begin(p *plan, resp *http.Response) (obstacle string) {
-	var strong, ranged bool
-	d.validator, strong = strongValidator(resp.Header)
-	if resp.StatusCode != http.StatusOK {
-		d.left, ranged = rangeOf(resp)
-	} else if resp.ContentLength > 0 {
-		d.left.end, d.left.size = resp.ContentLength, resp.ContentLength
-	}
+// obstacleToResume returns what rules one out after the first response, or "".
+func (p *plan) obstacleToResume(resp *http.Response) string {
+	_, strong := strongValidator(resp.Header)
+	_, ranged := rangeOf(resp)
 	switch {
 	case p.overrides.noRetries:
 		return "the request allows no retries"
@@ -107,7 +108,7 @@ func (d *download) begin(p *plan, resp *http.Response) (obstacle string) {
 		return "it declares trailers"
 	case resp.StatusCode != http.StatusOK && !ranged:
 		return "it is neither the whole resource nor one range of it"
-	case resp.Uncompressed, !d.sized(resp):
+	case resp.Uncompressed, !sized(resp, resp.Header.Get("Content-Encoding")):
 		return "it was compressed on the way, which Accept-Encoding: identity prevents"
 	}
 	return ""
@@ -116,9 +117,9 @@ func (d *download) begin(p *plan, resp *http.Response) (obstacle string) {
 // sized reports whether the sizes in resp can show that it holds the bytes that
 // its validator names. A server that compresses on the fly often leaves the
 // validator and the ranges of the plain resource on other bytes.
-func (d *download) sized(resp *http.Response) bool {
+func sized(resp *http.Response, encoding string) bool {
 	r, ranged := rangeOf(resp)
-	return d.encoding == "" || resp.ContentLength > 0 && (!ranged || r.size != unknownSize)
+	return encoding == "" || resp.ContentLength > 0 && (!ranged || r.size != unknownSize)
 }
 
 // rangeOf returns the one range that resp holds.
@@ -270,7 +271,7 @@ func (d *download) join(resp *http.Response) (io.ReadCloser, error) {
 		return http.NoBody, nil
 	case resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusPartialContent:
 		return nil, errNoRange
-	case changed(resp, d.validator.name, d.validator.value), changed(resp, "Content-Encoding", d.encoding), resp.Uncompressed, !d.sized(resp):
+	case changed(resp, d.validator.name, d.validator.value), changed(resp, "Content-Encoding", d.encoding), resp.Uncompressed, !sized(resp, d.encoding):
 		return nil, errChanged
 	case resp.StatusCode == http.StatusOK && d.left.start == 0 && d.left.end == d.left.size && resp.ContentLength == d.left.size:
 		return resp.Body, nil // all of it is the rest

@@ -80,12 +80,15 @@ func (x *exchange) stop() error {
 	return nil
 }
 
-// ask returns the opinion of the user's classifier, if any. It is an error if the
+// classifies reports whether the user has a classifier that is to see resp.
+func (x *exchange) classifies(resp *http.Response) bool {
+	resumed := x.resumes && succeeded(resp)
+	return x.t.classify != nil && resp.StatusCode != http.StatusSwitchingProtocols && !resumed
+}
+
+// ask returns the opinion of that classifier, if it has one. It is an error if the
 // body of a success broke while the classifier was peeking at it.
 func (x *exchange) ask(ctx context.Context, resp *http.Response) (opinion, err error) {
-	if x.t.classify == nil || resp.StatusCode == http.StatusSwitchingProtocols || x.resumes && succeeded(resp) {
-		return nil, nil
-	}
 	opinion = x.t.classify(resp, sync.OnceValue(func() (head []byte) {
 		if isEventStream(resp) { // which may have no more to say for a long time
 			return hold(ctx, resp)

@@ -36,12 +36,12 @@ func hedge(p plan) (*http.Response, error) {
 	return x.finish(retry.RunHedged(ctx, p.call, func(round context.Context, a adapter.Attempt) (*http.Response, adapter.Outcome) {
 		// The end of the round cancels an attempt that is still running, but must
 		// spare the body of one that has returned.
-		own, cancel := context.WithCancel(ctx)
-		defer context.AfterFunc(round, cancel)()
+		own, cancel := context.WithCancelCause(ctx)
+		defer context.AfterFunc(round, func() { cancel(nil) })()
 
 		resp, o := x.attempt(own, a)
 		if resp == nil {
-			cancel()
+			cancel(nil)
 		} else {
 			afterBody(resp, cancel)
 		}

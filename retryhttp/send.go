@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
 	"time"
 
 	"github.com/retry/retry"
@@ -28,8 +29,8 @@ func (x *exchange) send(caller context.Context, a adapter.Attempt, d *delivery) 
 	if err == nil {
 		d.accepted = succeeded(resp)
 		resp.Body = endOnStall(resp, x.t.stallTimeout)
-		afterBody(resp, func() { timer.Cancel(nil) })
-		if err = x.readAhead(resp); err == nil {
+		afterBody(resp, timer.Cancel)
+		if err = x.readAhead(resp); err == nil && x.classifies(resp) {
 			d.opinion, err = x.ask(ctx, resp)
 		}
 	} else if context.Cause(ctx) == errResendStopped {
@@ -63,14 +64,17 @@ func (x *exchange) tellHost(ctx context.Context, d *delivery, err error) {
 func (x *exchange) deliver(ctx context.Context, a adapter.Attempt, d *delivery, timer adapter.Timer) (*http.Response, error) {
 	for {
 		d.evidence = evidence{unsent: true}
-		req, err := x.copyRequest(ctx, a)
+		w := x.newWatch(timer)
+		req, err := x.copyRequest(ctx, httptrace.WithClientTrace(ctx, &w.trace), a)
 		if err != nil {
 			return nil, err
 		}
 		retires := x.host.wantsClose()
 		req.Close = req.Close || retires
 		d.req, d.news = req, x.host.news.Load()
-		w, req := x.newWatch(req, timer.Cancel)
+		if !w.reads {
+			x.forbidResends(w, req)
+		}
 		if a.Timeout > 0 {
 			extendOnProgress(req, timer)
 		}
@@ -87,9 +91,9 @@ func (x *exchange) deliver(ctx context.Context, a adapter.Attempt, d *delivery, 
 	}
 }
 
-// copyRequest returns the request for one send, with a body at its start.
-func (x *exchange) copyRequest(ctx context.Context, a adapter.Attempt) (req *http.Request, err error) {
-	req = x.req.WithContext(ctx)
+// copyRequest returns the request for one send under traced, with a body at its start.
+func (x *exchange) copyRequest(ctx, traced context.Context, a adapter.Attempt) (req *http.Request, err error) {
+	req = x.req.WithContext(traced)
 	switch again := x.begun.Swap(true); {
 	case x.upload != nil:
 		req.Body, err = x.upload.lend(ctx)
@@ -109,7 +113,7 @@ func (x *exchange) copyRequest(ctx context.Context, a adapter.Attempt) (req *htt
 		closeBody(req)
 		return nil, fmt.Errorf("retryhttp: preparing the request: %w", err)
 	}
-	return req.WithContext(ctx), nil
+	return req.WithContext(traced), nil
 }
 
 // withOwnHeader returns a deep copy of req whose header can be written to.

@@ -1,7 +1,6 @@
 package retryhttp
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -27,7 +26,7 @@ var errResendStopped = fmt.Errorf("retryhttp: the server dropped the request or 
 type watch struct {
 	trace    httptrace.ClientTrace
 	host     *host
-	cancel   context.CancelCauseFunc
+	timer    adapter.Timer // which can end the request
 	reads    bool
 	keyed    bool // it has a key header, with which HTTP/1 resends any request
 	bodiless bool
@@ -51,20 +50,19 @@ type send struct {
 	proto   int  // of its header, or 0 before that is begun
 }
 
-// newWatch returns a watch and the request to send under it, whose context
-// cancel must end.
-func (p *plan) newWatch(req *http.Request, cancel context.CancelCauseFunc) (*watch, *http.Request) {
-	w := &watch{host: p.host, cancel: cancel, bare: p.t.bare, reads: p.reads()}
+func (p *plan) newWatch(timer adapter.Timer) *watch {
+	w := &watch{host: p.host, timer: timer, bare: p.t.bare, reads: p.reads()}
 	w.trace = httptrace.ClientTrace{
 		GetConn:              w.getConn,
 		GotConn:              w.gotConn,
 		WroteHeaderField:     w.wroteHeaderField,
 		GotFirstResponseByte: w.gotResponse,
 	}
-	req = req.WithContext(httptrace.WithClientTrace(req.Context(), &w.trace))
-	if w.reads {
-		return w, req
-	}
+	return w
+}
+
+// forbidResends changes a write such that net/http does not resend it by itself.
+func (p *plan) forbidResends(w *watch, req *http.Request) {
 	// net/http resends no request whose body it cannot replay, and HTTP/2 then says
 	// why it wanted to, which nothing else does. Without a key, HTTP/1 resends only
 	// what it never wrote.
@@ -75,7 +73,6 @@ func (p *plan) newWatch(req *http.Request, cancel context.CancelCauseFunc) (*wat
 		req.Body = io.NopCloser(http.NoBody) // a last resort, since it loses "content-length: 0"
 	}
 	w.bodiless = !hasBody(req)
-	return w, req
 }
 
 func (w *watch) getConn(addr string) {
@@ -112,7 +109,7 @@ func (w *watch) gotConn(info httptrace.GotConnInfo) {
 	switch abandoned := w.over && w.sends == 0 && !w.bare; {
 	case w.reads && w.streams >= 2, !w.reads && (w.mayRepeat() || abandoned):
 		// HTTP/2 looks at the context before it writes, and HTTP/1 does not.
-		if w.cancel(errResendStopped); !w.reads && !multiplexed(info.Conn, w.last.proto) {
+		if w.timer.Cancel(errResendStopped); !w.reads && !multiplexed(info.Conn, w.last.proto) {
 			abort(info.Conn)
 		}
 	case w.host.stale(info):
