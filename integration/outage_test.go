@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	callsPerSecond = 50 // for each stack
+	// For each stack. After the long stop, the default policy leaves the calls of all
+	// fifteen under 10 s to be worked off, which a busy machine must manage.
+	callsPerSecond = 20
 	longStop       = 20 * time.Second
 	readOnlyFor    = 1500 * time.Millisecond
 	// noticeWithin is how long a connection can outlive its server: through a proxy

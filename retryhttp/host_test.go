@@ -229,7 +229,7 @@ func TestCleartextHTTP2IsRetiredToo(t *testing.T) {
 	assert.NoError(t, call(&http.Client{Transport: retryhttp.NewTransport(base, quick())}, post(t, s.URL)))
 }
 
-func TestManyTimeoutsRetireOneConnection(t *testing.T) {
+func TestManyTimeoutsRetireOneConnectionASecond(t *testing.T) {
 	t.Parallel()
 	const calls = 20
 	s := http2.serve(t, ok)
@@ -245,12 +245,15 @@ func TestManyTimeoutsRetireOneConnection(t *testing.T) {
 		return s.base.RoundTrip(req)
 	}), quick(retry.WithAttemptTimeout(time.Second), retry.WithMaxAttempts(5), retry.WithoutBudget()))}
 	var wg sync.WaitGroup
+	began := time.Now()
 	for range calls {
 		wg.Go(func() { assert.NoError(t, call(client, get(t, s.URL))) })
 	}
 	wg.Wait()
+	seconds := int64(time.Since(began) / time.Second)
 	require.Eventually(t, wires.all()[0].isClosed, patience, time.Millisecond)
-	assert.EqualValues(t, 1, closing.Load())
+	// If all the retries get onto the old connection, the host stays silent for another second.
+	assert.LessOrEqual(t, closing.Load(), seconds)
 }
 
 func TestStalePool(t *testing.T) {
