@@ -17,8 +17,8 @@ const hostsPerGeneration = 1024
 // host draws on the budget of the user's own policy. Each further host gets its
 // ForHost, which is forgotten after 1,024 to 2,048 others have been used.
 type Hosts[T interface{ ForHost(name string) T }] struct {
-	base          T
-	first, latest atomic.Pointer[host[T]] // found without the lock
+	base  T
+	first atomic.Pointer[host[T]] // found without the lock
 
 	// When the young generation is full it replaces the old one. That needs no
 	// clock, list or goroutine.
@@ -38,9 +38,6 @@ func NewHosts[T interface{ ForHost(name string) T }](base T) *Hosts[T] { return 
 // Get returns the value for a host.
 func (t *Hosts[T]) Get(name string) T {
 	if h := t.first.Load(); h != nil && h.name == name {
-		return h.value
-	}
-	if h := t.latest.Load(); h != nil && h.name == name {
 		return h.value
 	}
 	return t.find(name).value
@@ -67,6 +64,5 @@ func (t *Hosts[T]) find(name string) *host[T] {
 		}
 		t.young[h.name] = h
 	}
-	t.latest.Store(h)
 	return h
 }

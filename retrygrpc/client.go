@@ -70,7 +70,7 @@ func (c *client) invoke(ctx context.Context, method string, req, reply any, cc *
 	}
 	call, policy := c.describe(cc, method, opts)
 	trace := traces.Get().(*trace)
-	opts, callbacks := trace.opts.after(opts)
+	opts, callbacks := attemptOptions(opts, trace.opts...)
 	err := retry.Run(ctx, call, func(ctx context.Context, a adapter.Attempt) adapter.Outcome {
 		ctx = numbered(ctx, a)
 		for resent := false; ; resent = true {

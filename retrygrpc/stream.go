@@ -44,7 +44,7 @@ func (c *client) newStream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.
 		}
 		s.unsent.Add(1)
 		s.unsettled.Add(1)
-		s.opts, s.callbacks = streamOptions.after(opts)
+		s.opts, s.callbacks = attemptOptions(opts)
 		return s, nil
 	}
 
@@ -70,8 +70,6 @@ func (c *client) newStream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.
 func mayHaveRetryPolicy(cc *grpc.ClientConn, method string) bool {
 	return cc != nil && (strings.HasPrefix(cc.Target(), "xds:") || cc.GetMethodConfig(method).RetryPolicy != nil)
 }
-
-var streamOptions = newOwnOptions()
 
 // A stream is one that will not be retried. It tells the calls around it how it
 // ended. Until then, and so for good if it is abandoned, they take one that is

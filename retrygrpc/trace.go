@@ -10,12 +10,12 @@ import (
 	"google.golang.org/grpc/peer"
 )
 
-// A trace is the call options through which gRPC tells how a unary attempt went.
+// A trace is what gRPC tells, through call options, of how a unary attempt went.
 //
 // What they leave unset proves nothing on its own, since an interceptor further
 // down may have dropped them. That gRPC called OnFinish shows that it had them.
 type trace struct {
-	opts                ownOptions
+	opts                []grpc.CallOption
 	header, trailer     metadata.MD
 	peer                peer.Peer // set if a stream was opened
 	finished, succeeded atomic.Bool
@@ -27,14 +27,15 @@ var unreached net.Addr = new(net.UnixAddr)
 
 var traces = sync.Pool{New: func() any {
 	t := new(trace)
-	t.opts = newOwnOptions(grpc.Header(&t.header), grpc.Trailer(&t.trailer), grpc.Peer(&t.peer),
-		grpc.OnFinish(func(err error) {
-			if t.finished.Store(true); err == nil {
-				t.succeeded.Store(true)
-			}
-		}))
+	t.opts = []grpc.CallOption{grpc.Header(&t.header), grpc.Trailer(&t.trailer), grpc.Peer(&t.peer), grpc.OnFinish(t.finish)}
 	return t
 }}
+
+func (t *trace) finish(err error) {
+	if t.finished.Store(true); err == nil {
+		t.succeeded.Store(true)
+	}
+}
 
 func (t *trace) reset() {
 	t.header, t.trailer, t.peer.Addr = nil, nil, unreached

@@ -14,6 +14,8 @@
 //	retry.wait.duration       the wait before each retry, by retry.class
 //	retry.call.duration       how long each call took
 //	retry.call.wait.duration  how long a call waited in all, by retry.held_by
+//	retry.outages             times that a dependency has stopped answering
+//	retry.outage.duration     how long each of those lasted
 //	retry.budget.level        how full the emptiest budget is, from 0 to 1
 //	retry.budget.waiting      calls that a budget is holding
 //	retry.budget.outages      budgets whose dependency is in an outage

@@ -132,7 +132,7 @@ func (l *lab) run(t testing.TB, text string, before ...string) (e effect) {
 // judge runs text, outside a transaction and within one, and checks all that the
 // reader says of it.
 func (l *lab) judge(t testing.TB, text, setting string) {
-	read, d := dialect.Read(text), l.Dialect
+	read, d := dialect.Unknown.Read(text), l.Dialect
 	outside, within := l.run(t, text, setting), l.run(t, text, "BEGIN", "INSERT INTO log VALUES (1)")
 	conflict := known.RecognizeSQL(outside.err).Class == known.Conflict
 	for _, claim := range []struct {
@@ -175,7 +175,7 @@ func FuzzReads(f *testing.F) {
 	db := tg.Open(f, tg.Create(f))
 	must(f, db, "CREATE TABLE t (id int, n int, key int)", "INSERT INTO t VALUES (1, 0, 0)", "CREATE TABLE log (n int)")
 	f.Fuzz(func(t *testing.T, text string) {
-		if !dialect.Read(text).IsRead(dialect.SQLite) {
+		if !dialect.Unknown.Read(text).IsRead(dialect.SQLite) {
 			return
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second) // a recursive query need not end

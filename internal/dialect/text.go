@@ -85,10 +85,8 @@ type reading struct {
 	text Text
 }
 
-// Read reads sql for every dialect, in time that is linear in its length.
-func Read(sql string) Text { return Unknown.Read(sql) }
-
-// Read reads sql for a server of dialect d. Of the others it may prove nothing.
+// Read reads sql for a server of dialect d, in time that is linear in its length. Of
+// the other dialects it may prove nothing, unless d is Unknown.
 func (d Dialect) Read(sql string) Text {
 	if len(sql) > longestRemembered {
 		return d.read(sql)

@@ -146,7 +146,7 @@ var texts = []struct{ grades, sql string }{
 
 func TestRead(t *testing.T) {
 	for _, tt := range texts {
-		text, grades := dialect.Read(tt.sql), ""
+		text, grades := dialect.Unknown.Read(tt.sql), ""
 		for _, d := range all {
 			grades += grade(text, d)
 		}
@@ -159,7 +159,7 @@ func TestChanges(t *testing.T) {
 		"REPLACE INTO t VALUES (1)": true, "WITH a AS (SELECT 1) DELETE FROM t": true, "SET a = 1; DROP TABLE t": true,
 		"SELECT * FROM t FOR UPDATE": false, "EXPLAIN DELETE FROM t": false, "SELECT 1 INTO @a": false, "CALL p()": false,
 	} {
-		assert.Equal(t, want, dialect.Read(sql).Changes(dialect.Unknown), sql)
+		assert.Equal(t, want, dialect.Unknown.Read(sql).Changes(dialect.Unknown), sql)
 	}
 }
 
@@ -180,7 +180,7 @@ func TestStepsAndBeginnings(t *testing.T) {
 		{"y-yy", "-y--", "SET autocommit = 0"},
 		{"yyyy", "---y", "SET IMPLICIT_TRANSACTIONS ON"},
 	} {
-		text, oneStep, mayBegin, letter := dialect.Read(tt.sql), "", "", map[bool]string{true: "y", false: "-"}
+		text, oneStep, mayBegin, letter := dialect.Unknown.Read(tt.sql), "", "", map[bool]string{true: "y", false: "-"}
 		for _, d := range all {
 			oneStep, mayBegin = oneStep+letter[text.IsOneStep(d)], mayBegin+letter[text.MayBeginTx(d)]
 		}
@@ -194,7 +194,7 @@ func TestNoWait(t *testing.T) {
 		"SELECT 1 FOR UPDATE nowait": true, "SELECT 1 FOR UPDATE WAIT 0": true, "DELETE t WITH (ROWLOCK, NOWAIT)": true,
 		"SELECT 1 FOR UPDATE WAIT 5": false, "SELECT 'NOWAIT' -- NOWAIT": false,
 	} {
-		assert.Equal(t, want, dialect.Read(sql).NoWait(dialect.Unknown), sql)
+		assert.Equal(t, want, dialect.Unknown.Read(sql).NoWait(dialect.Unknown), sql)
 	}
 }
 
@@ -203,7 +203,7 @@ func TestAnd(t *testing.T) {
 	for _, step := range []struct{ sql, grade string }{
 		{"SELECT 1", "R"}, {"SELECT f()", "Q"}, {"DELETE FROM t", "P"}, {"SELECT 1", "P"}, {"CALL p()", "K"}, {"END", "-"},
 	} {
-		sent = sent.And(dialect.Read(step.sql))
+		sent = sent.And(dialect.Unknown.Read(step.sql))
 		assert.Equal(t, step.grade, grade(sent, dialect.PostgreSQL), step.sql)
 	}
 }
@@ -218,7 +218,7 @@ func TestReadDoesNotHoldWhatATextWasCutFrom(t *testing.T) {
 	const size = 20 << 20
 	before := live()
 	dump := "SELECT 20" + strings.Repeat(" ", size)
-	assert.True(t, dialect.Read(dump[:20]).IsRead(dialect.Unknown))
+	assert.True(t, dialect.Unknown.Read(dump[:20]).IsRead(dialect.Unknown))
 	assert.Less(t, live(), before+size/2)
 }
 
@@ -240,14 +240,14 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, sql string) {
 		const ranks = "-KPQR"
-		text, lowest := dialect.Read(sql), len(ranks)
+		text, lowest := dialect.Unknown.Read(sql), len(ranks)
 		for _, d := range all {
 			lowest = min(lowest, strings.Index(ranks, grade(text, d)))
 			assert.True(t, text.KeepsTx(d) || !text.IsPlain(d), "plain, but may end a transaction in %v", d)
 			assert.True(t, text.IsOneStep(d) || !text.IsPlain(d), "plain, but in steps in %v", d)
 			assert.False(t, text.IsQuery(d) && text.Changes(d), "a query that changes something in %v", d)
-			assert.Equal(t, grade(text, d), grade(dialect.Read("/* ; ' */ -- \"\n"+sql), d), "after comments, in %v", d)
-			assert.False(t, dialect.Read("DELETE FROM t;"+sql).IsQuery(d), "after a write, in %v", d)
+			assert.Equal(t, grade(text, d), grade(dialect.Unknown.Read("/* ; ' */ -- \"\n"+sql), d), "after comments, in %v", d)
+			assert.False(t, dialect.Unknown.Read("DELETE FROM t;"+sql).IsQuery(d), "after a write, in %v", d)
 		}
 		assert.Equal(t, ranks[lowest:lowest+1], grade(text, dialect.Unknown))
 	})
@@ -256,7 +256,7 @@ func FuzzRead(f *testing.F) {
 func BenchmarkRead(b *testing.B) {
 	b.Run("again", func(b *testing.B) {
 		for b.Loop() {
-			dialect.Read("SELECT id, name FROM accounts WHERE id = $1")
+			dialect.Unknown.Read("SELECT id, name FROM accounts WHERE id = $1")
 		}
 	})
 	// The speed is the same at both sizes, whatever a text repeats.
@@ -269,7 +269,7 @@ func BenchmarkRead(b *testing.B) {
 			b.Run(name+"/"+size, func(b *testing.B) {
 				b.SetBytes(int64(len(sql)))
 				for b.Loop() {
-					dialect.Read(sql)
+					dialect.Unknown.Read(sql)
 				}
 			})
 		}
