@@ -29,7 +29,34 @@ func TestReadOnlyServer(t *testing.T) {
 		t.Run("two hosts", func(t *testing.T) { twoHosts(t, c) })
 		t.Run("PgBouncer", func(t *testing.T) { downBehindPgBouncer(t, c) })
 	})
-	t.Run("MariaDB", func(t *testing.T) { readOnlyServer(t, mariadbCluster(t), mariadbStacks) })
+	t.Run("MariaDB", func(t *testing.T) {
+		c := mariadbCluster(t)
+		readOnlyServer(t, c, mariadbStacks)
+		t.Run("not shown by its variable", func(t *testing.T) { readOnlyUnseen(t, c) })
+	})
+}
+
+// While SET GLOBAL read_only is under way, a server refuses writes and yet shows the
+// variable as off. That moment cannot be held, but looks like this.
+func readOnlyUnseen(t *testing.T, c *cluster) {
+	c.point(c.primary)
+	connector := c.connector(t, myDriver, direct)
+	for i, db := range []*sql.DB{sql.OpenDB(connector), sql.OpenDB(retrysql.NewConnector(connector, nil))} {
+		id, runs := 1_000_000+i, 0
+		require.NoError(t, retrysql.InTx(retrytest.Context(t), db, nil, func(ctx context.Context, tx *sql.Tx) error {
+			if _, err := tx.ExecContext(ctx, "DO 0"); err != nil { // or the connector would begin again by itself
+				return err
+			}
+			if runs++; runs == 1 {
+				c.run(t, c.primary, "SET GLOBAL read_only = ON")
+				defer c.run(t, c.primary, "SET GLOBAL read_only = OFF")
+			}
+			return myDriver.wrap(tx).exec(ctx, addEntry, id)
+		}, nil))
+		assert.Equal(t, 2, runs)
+		assert.Equal(t, 1, c.entries(t)[id])
+		assert.NoError(t, db.Close())
+	}
 }
 
 // fill has a's pool open its connections.

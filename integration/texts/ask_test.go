@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -216,8 +217,8 @@ func loseDeadlock(t *testing.T, db *sql.DB, tx *sql.Tx) error {
 	return err
 }
 
-func TestDemoted(t *testing.T) {
-	sqltest.Each(t, servers, func(t *testing.T, tg sqltest.Target) {
+func TestDemotedOnPostgreSQL(t *testing.T) {
+	sqltest.Each(t, []*sqltest.Product{sqltest.PostgreSQL}, func(t *testing.T, tg sqltest.Target) {
 		db := withTable(t, tg)
 		db.SetMaxIdleConns(0)
 		ask := func(settings ...string) dialect.Answer {
@@ -225,26 +226,38 @@ func TestDemoted(t *testing.T) {
 			require.NoError(t, err)
 			defer conn.Close()
 			must(t, conn, settings...)
-			return tg.Dialect.Demoted(t.Context(), dialect.On(conn))
+			return tg.Dialect.Demoted(t.Context(), dialect.On(conn), nil)
 		}
-		const session = "SET SESSION TRANSACTION READ ONLY"
-		own, demote, promote := session, []string{"SET GLOBAL read_only = 1"}, []string{"SET GLOBAL read_only = 0"}
-		if tg.Is(sqltest.PostgreSQL) {
-			own = "SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY"
-			demote = []string{"ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"}
-			promote = []string{"ALTER SYSTEM RESET default_transaction_read_only", "SELECT pg_reload_conf()"}
-		}
+		const own = "SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY"
 		becomes := func(want dialect.Answer) {
 			require.Eventually(t, func() bool { return ask() == want }, time.Minute, 5*time.Millisecond)
 		}
 
 		assert.Equal(t, dialect.No, ask())
 		assert.Equal(t, dialect.No, ask(own))
-		must(t, db, demote...)
+		must(t, db, "ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()")
 		becomes(dialect.Yes)
 		assert.Equal(t, dialect.No, ask(own), "a new session would not stop the write after a promotion")
-		must(t, db, promote...)
+		must(t, db, "ALTER SYSTEM RESET default_transaction_read_only", "SELECT pg_reload_conf()")
 		becomes(dialect.No)
+	})
+}
+
+func TestDemotedOnMySQL(t *testing.T) {
+	sqltest.Each(t, []*sqltest.Product{sqltest.MariaDB, sqltest.MySQL}, func(t *testing.T, tg sqltest.Target) {
+		conn, err := withTable(t, tg).Conn(t.Context())
+		require.NoError(t, err)
+		defer conn.Close()
+		ask := func(refusal error) dialect.Answer { return tg.Dialect.Demoted(t.Context(), dialect.On(conn), refusal) }
+		byServer := &mysql.MySQLError{Number: 1290, Message: "The server is running with the --read-only option"} // which root never gets
+
+		must(t, conn, "START TRANSACTION READ ONLY")
+		byTransaction := fails(t, conn, "DELETE FROM log", "1792")
+		must(t, conn, "ROLLBACK")
+		assert.Equal(t, dialect.No, ask(byTransaction))
+		assert.Equal(t, dialect.Yes, ask(byServer))
+		must(t, conn, "SET SESSION TRANSACTION READ ONLY")
+		assert.Equal(t, dialect.No, ask(byServer), "a new session would not stop the write after a promotion")
 	})
 }
 
@@ -260,9 +273,9 @@ func TestDemotedOnAStandby(t *testing.T) {
 				tx, err := tg.Open(t, "postgres://admin@"+s.Addr+"/postgres?sslmode=disable"+options).BeginTx(t.Context(), &sql.TxOptions{ReadOnly: true})
 				require.NoError(t, err)
 				_ = fails(t, tx, "CREATE TABLE t ()", "read-only")
-				assert.Equal(t, dialect.Unanswered, tg.Dialect.Demoted(t.Context(), dialect.On(tx)))
+				assert.Equal(t, dialect.Unanswered, tg.Dialect.Demoted(t.Context(), dialect.On(tx), nil))
 				assert.Equal(t, dialect.Yes, tg.Dialect.Undo(t.Context(), dialect.On(tx), "", nil))
-				assert.Equal(t, want, tg.Dialect.Demoted(t.Context(), dialect.On(tx)))
+				assert.Equal(t, want, tg.Dialect.Demoted(t.Context(), dialect.On(tx), nil))
 				assert.NoError(t, tx.Rollback())
 			}
 		}

@@ -120,19 +120,23 @@ func (d Dialect) Undid(ctx context.Context, s Session) Answer {
 	return Yes
 }
 
-// Demoted asks, after a write was refused as read-only, whether that is the server's
+// Demoted asks, after the refusal of a write as read-only, whether that is the server's
 // doing. It is not if the session has made itself read-only, whatever the server is:
 // a new session would let through what this one was meant to stop. A transaction
 // that has failed on PostgreSQL must be rolled back first.
-func (d Dialect) Demoted(ctx context.Context, s Session) Answer {
+func (d Dialect) Demoted(ctx context.Context, s Session, refusal error) Answer {
 	switch d {
 	case PostgreSQL:
 		demoted, err := s.value(ctx, postgresDemoted)
 		return answerIf(err == nil, demoted == "true")
 	case MySQL:
-		on, err := s.Query(ctx, mysqlReadOnly)
-		bySession := slices.ContainsFunc(on, func(row []string) bool { return row[0] == "tx_read_only" || row[0] == "transaction_read_only" })
-		return answerIf(err == nil, len(on) > 0 && !bySession)
+		// A transaction's own choice has this code, and every other is the server's word.
+		// Its variable read_only is none: that is still off when the first writes are refused.
+		if strings.Contains(known.Text(refusal), "Error 1792") {
+			return No
+		}
+		bySession, err := s.Query(ctx, mysqlReadOnlySession)
+		return answerIf(err == nil, len(bySession) == 0)
 	case SQLite: // a file has no other server to move to
 		return No
 	case SQLServer: // only a database can be read-only there
@@ -145,7 +149,7 @@ const (
 	postgresDemoted = `SELECT (CASE WHEN setting = 'on' AND source = 'session' THEN false
 		ELSE pg_is_in_recovery() OR setting = 'on' AND source IN ('configuration file', 'command line', 'global', 'database') END)::text
 		FROM pg_settings WHERE name = 'default_transaction_read_only'`
-	// MySQL and MariaDB each lack one of the session's names, which SHOW does not mind.
-	mysqlReadOnly = `SHOW SESSION VARIABLES WHERE Value NOT IN ('OFF', '0')
-		AND Variable_name IN ('read_only', 'innodb_read_only', 'tx_read_only', 'transaction_read_only')`
+	// MySQL and MariaDB each lack one of these names, which SHOW does not mind.
+	mysqlReadOnlySession = `SHOW SESSION VARIABLES WHERE Value NOT IN ('OFF', '0')
+		AND Variable_name IN ('tx_read_only', 'transaction_read_only')`
 )

@@ -2,7 +2,6 @@ package statement
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/retry/retry"
@@ -116,10 +115,7 @@ func (s *Sender) Lose(session Session) {
 // IsDemoted asks, after a write was refused as read-only, whether a new session may
 // take it. Where the server cannot say, that is so if it would be the same as this one.
 func (s *Sender) IsDemoted(ctx context.Context, session Session, refusal error) bool {
-	if strings.Contains(known.Text(refusal), "Error 1792") { // MySQL's for a transaction, which may be over by now
-		return false
-	}
-	answer := s.Dialect().Demoted(ctx, Questions(session))
+	answer := s.Dialect().Demoted(ctx, Questions(session), refusal)
 	return answer == dialect.Yes || answer == dialect.Unanswered && !session.State().Altered
 }
 

@@ -159,7 +159,7 @@ func (a *attempt[T]) rollback(ctx context.Context, cause error) failure {
 		if undone = a.dialect.Undo(asking, ask, a.mark, cause); undone != dialect.Unanswered {
 			a.undo.Verified()
 		}
-		if a.isPoolsRefusal(notApplied(cause)) && a.dialect.Demoted(asking, ask) == dialect.Yes {
+		if a.isPoolsRefusal(notApplied(cause)) && a.dialect.Demoted(asking, ask, cause) == dialect.Yes {
 			a.spoil(asking, true)
 		}
 	}
