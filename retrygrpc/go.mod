@@ -3,7 +3,7 @@ module github.com/retry/retry/retrygrpc
 go 1.26.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102191644-9319e0b93ca5
+	github.com/retry/retry v0.0.0-20270102193409-85059ed556a6
 	github.com/stretchr/testify v1.10.0
 	golang.org/x/net v0.60.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1

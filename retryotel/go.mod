@@ -3,7 +3,7 @@ module github.com/retry/retry/retryotel
 go 1.26.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102191644-9319e0b93ca5
+	github.com/retry/retry v0.0.0-20270102193409-85059ed556a6
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0

@@ -4,7 +4,7 @@ go 1.25.0
 
 require (
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/retry/retry v0.0.0-20270102191644-9319e0b93ca5
+	github.com/retry/retry v0.0.0-20270102193409-85059ed556a6
 	github.com/stretchr/testify v1.11.1
 )
 

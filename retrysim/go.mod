@@ -3,7 +3,7 @@ module github.com/retry/retry/retrysim
 go 1.25.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102191644-9319e0b93ca5
+	github.com/retry/retry v0.0.0-20270102193409-85059ed556a6
 	github.com/stretchr/testify v1.10.0
 	gonum.org/v1/plot v0.17.0
 )
