@@ -1,8 +1,6 @@
 package retrygrpc
 
-import (
-	"google.golang.org/grpc"
-)
+import "google.golang.org/grpc"
 
 // noReplay keeps gRPC from sending a request twice by itself, as a retryPolicy in
 // the service config has it do even with a write. That also ends its one free

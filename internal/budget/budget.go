@@ -208,7 +208,7 @@ func (b *Budget) lock(now clock.Time) clock.Time {
 	b.mu.Lock()
 	if clock.Rewound(b.now, now) {
 		b.recognised.history, b.unrecognised.history = history{}, history{}
-		b.watch, b.disturbedAt, b.contested = watch{}, 0, 0
+		b.latency, b.watch, b.disturbedAt, b.contested = latency{}, watch{}, 0, 0
 	} else if now < b.now {
 		return b.now
 	}

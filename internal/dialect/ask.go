@@ -130,8 +130,8 @@ func (d Dialect) Demoted(ctx context.Context, s Session, refusal error) Answer {
 		demoted, err := s.value(ctx, postgresDemoted)
 		return answerIf(err == nil, demoted == "true")
 	case MySQL:
-		// A transaction's own choice has this code, and every other is the server's word.
-		// Its variable read_only is none: that is still off when the first writes are refused.
+		// This code is for a read-only transaction, and any other says that the server is.
+		// Its variable read_only cannot tell: that is still off as the first writes are refused.
 		if strings.Contains(known.Text(refusal), "Error 1792") {
 			return No
 		}

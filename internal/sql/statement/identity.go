@@ -74,8 +74,8 @@ func (id *Identity) MayKeepWrites() bool {
 
 // TableWithoutTransactions returns the name of one in the current database, or in any if
 // there is none, or "". It is for a transaction whose session was lost, and so cannot
-// say what its rollback undid. To look through every database of a large server would
-// take minutes, just as it has come back.
+// say what its rollback undid. To look through every database would open all the
+// tables of a large server, just as it has come back.
 func (id *Identity) TableWithoutTransactions(ctx context.Context, s dialect.Session) (string, error) {
 	if d, err := id.Identify(ctx, s); d != dialect.MySQL {
 		return "", err

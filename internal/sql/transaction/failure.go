@@ -68,8 +68,8 @@ func notUndone(err error) failure {
 	return failure{Outcome: adapter.Outcome{Err: fmt.Errorf("%w: %w", errNotUndone, err), Class: retry.ClassPermanent}}
 }
 
-// afterLoss returns why a transaction whose rollback was never verified must
-// not be run again, if there is a reason. s is a new session.
+// afterLoss returns why a transaction whose rollback was never verified must not be
+// run again, if there is a reason. s is a new session.
 func afterLoss(ctx context.Context, id *statement.Identity, s dialect.Session) (refusal, err error) {
 	table, err := id.TableWithoutTransactions(ctx, s)
 	if table != "" {
