@@ -33,6 +33,7 @@ func TestReadOnlyServer(t *testing.T) {
 		c := mariadbCluster(t)
 		readOnlyServer(t, c, mariadbStacks)
 		t.Run("not shown by its variable", func(t *testing.T) { readOnlyUnseen(t, c) })
+		t.Run("at COMMIT", func(t *testing.T) { readOnlyAtCommit(t, c) })
 	})
 }
 
@@ -57,6 +58,37 @@ func readOnlyUnseen(t *testing.T, c *cluster) {
 		assert.Equal(t, 1, c.entries(t)[id])
 		assert.NoError(t, db.Close())
 	}
+}
+
+// A server that turns read-only refuses the COMMIT of a write that it has taken.
+func readOnlyAtCommit(t *testing.T, c *cluster) {
+	const id = 2_000_000
+	c.point(c.primary)
+	db := sql.OpenDB(retrysql.NewConnector(c.connector(t, myDriver, direct), nil))
+	defer db.Close()
+	turn := func(to string) { c.run(t, c.primary, "SET GLOBAL read_only = "+to) }
+
+	tx, err := db.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	require.NoError(t, myDriver.wrap(tx).exec(t.Context(), addEntry, id))
+	turn("ON")
+	err = tx.Commit()
+	turn("OFF")
+	require.ErrorContains(t, err, "Error 1290")
+	assert.True(t, retry.HadNoEffect(err))
+	assert.Zero(t, c.entries(t)[id])
+
+	runs := 0
+	require.NoError(t, retrysql.InTx(retrytest.Context(t), db, nil, func(ctx context.Context, tx *sql.Tx) error {
+		if runs++; runs == 1 {
+			defer turn("ON")
+		} else {
+			turn("OFF")
+		}
+		return myDriver.wrap(tx).exec(ctx, addEntry, id)
+	}, nil))
+	assert.Equal(t, 2, runs)
+	assert.Equal(t, 1, c.entries(t)[id])
 }
 
 // fill has a's pool open its connections.

@@ -48,8 +48,9 @@ func TestOutages(t *testing.T) {
 	t.Run("MariaDB", func(t *testing.T) {
 		t.Parallel()
 		c := mariadbCluster(t)
-		outages(t, c, mariadbStacks, "TERM", func(*traffic) {
+		outages(t, c, mariadbStacks, "TERM", func(tr *traffic) {
 			c.run(t, c.primary, "SET GLOBAL read_only = ON")
+			tr.readOnlyAt = time.Now()
 			time.Sleep(readOnlyFor)
 			c.catchUp(t)
 			c.run(t, c.standby, "STOP SLAVE", "SET GLOBAL read_only = OFF")
@@ -109,6 +110,8 @@ type traffic struct {
 	calls [][]*sqlCall // for each
 	ids   int
 	cuts  [][2]time.Time // when connections were being broken
+
+	readOnlyAt time.Time // when the primary had turned read-only under its connections
 }
 
 // during sends traffic from before a fault until after it, and waits for its end.
@@ -159,6 +162,12 @@ func (tr *traffic) wasCut(c *sqlCall) bool {
 	return false
 }
 
+// mayCommitLate reports whether c can have been between its INSERT and its COMMIT as the
+// primary turned read-only. GORM has had the INSERT's result, so the connector cannot begin again.
+func (tr *traffic) mayCommitLate(s stack, c *sqlCall) bool {
+	return s.layer == "gorm" && c.write && c.fault == "switch" && c.start.Before(tr.readOnlyAt)
+}
+
 func (tr *traffic) audit(t *testing.T, s stack, calls []*sqlCall, entries map[int]int) {
 	failed := map[string]int{}
 	var applied int
@@ -169,6 +178,11 @@ func (tr *traffic) audit(t *testing.T, s stack, calls []*sqlCall, entries map[in
 		case c.err == nil && c.write:
 			assert.Equal(t, 1, n, "%s: write %d was acknowledged", c.fault, c.id)
 		case c.err == nil:
+		case tr.mayCommitLate(s, c):
+			failed[c.fault]++
+			assert.ErrorContains(t, c.err, "Error 1290")
+			assert.True(t, retry.HadNoEffect(c.err), "write %d: %v", c.id, c.err)
+			assert.Zero(t, n, "write %d was refused", c.id)
 		case !c.write || !tr.wasCut(c):
 			assert.NoError(t, c.err, "%s: write %v, after %v", c.fault, c.write, c.end.Sub(c.start))
 		default:
