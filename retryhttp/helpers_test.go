@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/pipetest"
 	"github.com/retry/retry/retryhttp"
 )
 
@@ -312,16 +313,14 @@ func virtual(t *testing.T, name string, f func(t *testing.T, serve func(...http.
 }
 
 func servePiped(t *testing.T, handlers []http.HandlerFunc) *server {
-	s, l := new(server), &pipeListener{conns: make(chan net.Conn), done: make(chan struct{})}
+	s, l := new(server), pipetest.Listen()
 	srv := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		handlers[min(int(s.calls.Add(1)), len(handlers))-1](w, r)
 	})}
 	go func() { _ = srv.Serve(l) }()
-	s.base = &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
-		near, far := net.Pipe()
+	s.base = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		s.opened.Add(1)
-		l.conns <- far
-		return near, nil
+		return l.Dial(ctx)
 	}}
 	t.Cleanup(func() {
 		s.base.CloseIdleConnections()
@@ -330,27 +329,6 @@ func servePiped(t *testing.T, handlers []http.HandlerFunc) *server {
 	})
 	return s
 }
-
-type pipeListener struct {
-	conns chan net.Conn
-	done  chan struct{}
-}
-
-func (l *pipeListener) Accept() (net.Conn, error) {
-	select {
-	case c := <-l.conns:
-		return c, nil
-	case <-l.done:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Close() error {
-	close(l.done)
-	return nil
-}
-
-func (l *pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }
 
 // after answers with next after d of virtual time.
 func after(d time.Duration, next http.HandlerFunc) http.HandlerFunc {

@@ -9,21 +9,20 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/grpc/test/bufconn"
-
+	"github.com/retry/retry/internal/pipetest"
 	"github.com/retry/retry/retryhttp"
 )
 
 // serve returns a transport to h that works in virtual time. A dial to the host
 // "dead" is refused.
 func serve(t *testing.T, h http.HandlerFunc) *http.Transport {
-	listener, server := bufconn.Listen(1<<12), &http.Server{Handler: h}
+	listener, server := pipetest.Listen(), &http.Server{Handler: h}
 	go func() { _ = server.Serve(listener) }()
 	base := &http.Transport{DialContext: func(ctx context.Context, _, addr string) (net.Conn, error) {
 		if addr == "dead:80" {
 			return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 		}
-		return listener.DialContext(ctx)
+		return listener.Dial(ctx)
 	}}
 	t.Cleanup(func() {
 		base.CloseIdleConnections()

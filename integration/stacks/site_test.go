@@ -10,10 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"google.golang.org/grpc/test/bufconn"
-
 	"github.com/retry/retry"
 	"github.com/retry/retry/adapter"
+	"github.com/retry/retry/internal/pipetest"
 )
 
 // An answer is how a server ends a request, in the words of no protocol.
@@ -186,12 +185,12 @@ func (s *site) reach() error {
 
 // listen returns a listener in memory, and the way to dial it.
 func (s *site) listen() (net.Listener, func(context.Context) (net.Conn, error)) {
-	listener := bufconn.Listen(1 << 12)
+	listener := pipetest.Listen()
 	return listener, func(ctx context.Context) (net.Conn, error) {
 		if err := s.reach(); err != nil {
 			return nil, err
 		}
-		return listener.DialContext(ctx)
+		return listener.Dial(ctx)
 	}
 }
 
