@@ -22,9 +22,8 @@ import (
 func TestMain(m *testing.M) { sqltest.Main(m) }
 
 var (
-	must    = sqltest.Must
-	mysqls  = []*sqltest.Product{sqltest.MariaDB, sqltest.MySQL}
-	servers = append(mysqls, sqltest.PostgreSQL)
+	must   = sqltest.Must
+	mysqls = []*sqltest.Product{sqltest.MariaDB, sqltest.MySQL}
 )
 
 // withTable returns a database whose table t has the rows 1 and 2.
@@ -244,7 +243,7 @@ func TestDemotedOnPostgreSQL(t *testing.T) {
 }
 
 func TestDemotedOnMySQL(t *testing.T) {
-	sqltest.Each(t, []*sqltest.Product{sqltest.MariaDB, sqltest.MySQL}, func(t *testing.T, tg sqltest.Target) {
+	sqltest.Each(t, mysqls, func(t *testing.T, tg sqltest.Target) {
 		conn, err := withTable(t, tg).Conn(t.Context())
 		require.NoError(t, err)
 		defer conn.Close()
